@@ -1,0 +1,5 @@
+"""Controllers: MPC, one-step inversion, and baselines."""
+
+from .mpc import MPC
+
+__all__ = ["MPC"]

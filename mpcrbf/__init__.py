@@ -1,0 +1,61 @@
+"""Model-predictive control with learned radial basis function models."""
+
+from importlib import import_module as _import_module
+from os import path as _path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .core.controller import Controller as Controller
+    from .core.controller import ControllerError as ControllerError
+    from .core.controller import Status as Status
+    from .core.equation_plant import EquationPlant as EquationPlant
+    from .core.plant import Plant as Plant
+    from .core.plant import PlantError as PlantError
+    from .core.signals import Signal as Signal
+    from .data.dataset import Dataset as Dataset
+    from .data.reader import read_data as read_data
+    from .dynamics.identification import identify as identify
+    from .dynamics.model import Model as Model
+    from .dynamics.storage import load_model as load_model
+    from .networks.emrbf import EMRBF as EMRBF
+    from .simulation.excitation import excite as excite
+    from .simulation.results import Results as Results
+    from .simulation.scenario import Scenario as Scenario
+
+__version__ = "0.1.0"
+
+# In a checkout, plants/, controllers/ and scenarios/ stand beside this package, not inside it.
+if not _path.isdir(_path.join(__path__[0], "plants")):
+    __path__.append(_path.dirname(__path__[0]))
+
+# Each name is imported on first use, so that `import mpcrbf` and `mpcrbf --help` are quick.
+_MODULES = {
+    "Controller": "core.controller",
+    "ControllerError": "core.controller",
+    "Dataset": "data.dataset",
+    "EMRBF": "networks.emrbf",
+    "EquationPlant": "core.equation_plant",
+    "Model": "dynamics.model",
+    "Plant": "core.plant",
+    "PlantError": "core.plant",
+    "Results": "simulation.results",
+    "Scenario": "simulation.scenario",
+    "Signal": "core.signals",
+    "Status": "core.controller",
+    "excite": "simulation.excitation",
+    "identify": "dynamics.identification",
+    "load_model": "dynamics.storage",
+    "read_data": "data.reader",
+}
+
+if not TYPE_CHECKING:
+    __all__ = list(_MODULES)
+
+    def __getattr__(name):
+        if name not in _MODULES:
+            raise AttributeError(f"module 'mpcrbf' has no attribute {name!r}")
+        globals()[name] = getattr(_import_module(f".{_MODULES[name]}", __name__), name)
+        return globals()[name]
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

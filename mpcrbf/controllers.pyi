@@ -1,0 +1,1 @@
+from controllers import *  # noqa: F403

@@ -1,0 +1,1 @@
+"""Signals, the Plant and Controller interfaces, and compiling and calling CasADi."""

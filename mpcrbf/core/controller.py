@@ -1,0 +1,96 @@
+"""The Controller interface."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+
+from .signals import position
+from .types import Array
+
+Setpoint = Mapping[str, float | Sequence[float] | Array]
+
+
+class ControllerError(RuntimeError):
+    """The controller has gone too long without a good sample or a good solve."""
+
+
+@dataclass(frozen=True)
+class Status:
+    """How the last step went."""
+
+    solve_failed: bool = False
+    """No move could be computed, so the input was held."""
+    sample_rejected: bool = False
+    """A measurement was missing, a spike or frozen, and the controller did without it."""
+    novel: bool = False
+    """The plant is outside the data that the model has seen. A warning, not a failure."""
+    limits: tuple[str, ...] = ()
+    """The outputs whose limits are expected to give way."""
+    fallback: bool = False
+    """The fast solver failed and IPOPT found the move."""
+
+    @property
+    def ok(self) -> bool:
+        return not (self.solve_failed or self.sample_rejected or self.limits)
+
+
+FINE = Status()
+
+
+class Controller(ABC):
+    """Turns measurements into inputs. A subclass gives `reset` and `step`.
+
+    With `inputs`, `outputs` and `disturbances` left empty, arrays are in the plant's order.
+    To be tuned, a subclass keeps each constructor keyword in `settings`.
+    """
+
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    disturbances: tuple[str, ...] = ()
+    dt: float | None = None
+    preview_steps = 0
+    """How many future setpoints a scenario should pass."""
+
+    @abstractmethod
+    def reset(self, y: ArrayLike, u: ArrayLike) -> None:
+        """Start without a bump from this operating point."""
+
+    @abstractmethod
+    def step(
+        self,
+        y: ArrayLike,
+        setpoint: Setpoint,
+        *,
+        disturbance: ArrayLike | None = None,
+        applied: ArrayLike | None = None,
+    ) -> Array:
+        """The input to hold until the next sample.
+
+        `setpoint` maps output names to a value, or to a sequence that starts at the next sample.
+        `applied` is the last input, if it was not the one returned.
+        """
+
+    @property
+    def status(self) -> Status:
+        return FINE
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {}
+
+    def replace(self, **settings: Any) -> Self:
+        """A fresh controller with some settings changed."""
+        return type(self)(*self._subjects(), **self._merged(settings))
+
+    def _subjects(self) -> tuple[Any, ...]:
+        """The constructor's positional arguments."""
+        return ()
+
+    def _merged(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        settings = self.settings
+        for name in changes:
+            position(name, list(settings), "setting")
+        return settings | dict(changes)

@@ -1,0 +1,60 @@
+"""What every picture shares: its style, and where it goes."""
+
+import io
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from .files import PathLike, replacing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#666666")
+LIMIT = "#B00020"
+STYLE: Any = {
+    "text.parse_math": False,  # a signal's name is text, even with a $ in it
+    "axes.grid": True,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "axes.formatter.useoffset": False,
+    "font.size": 9,
+    "grid.alpha": 0.25,
+    "legend.frameon": False,
+    "lines.linewidth": 1.3,
+}
+Target = PathLike | io.BytesIO | None
+
+
+def colour(index: int) -> str:
+    return COLOURS[index % len(COLOURS)]
+
+
+def picture(draw: Callable[["Figure"], None], size: tuple[float, float], path: Target) -> "Figure":
+    """Draw, then save to `path` or, without one, show where there is a screen."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    with matplotlib.rc_context(STYLE):
+        figure = Figure(size, layout="constrained")
+        draw(figure)
+        if isinstance(path, io.BytesIO):
+            figure.savefig(path, format="png", dpi=110)
+        elif path is not None:
+            with replacing(path) as scratch:
+                figure.savefig(scratch, format=scratch.suffix[1:] or "png", dpi=130)
+    if path is None:
+        _show(figure)
+    return figure
+
+
+def _show(figure: "Figure") -> None:
+    import matplotlib
+    from matplotlib import pyplot
+
+    pyplot.figure(figure)
+    if figure.canvas.required_interactive_framework or "inline" in matplotlib.get_backend():
+        pyplot.show()
+    else:
+        pyplot.close(figure)

@@ -1,0 +1,119 @@
+"""The Plant interface."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from .signals import Signal, interval, names_of, nominal_of, number, position, require_distinct
+from .types import Array, Limit
+
+Stepper = Callable[[Array, Array, Array], tuple[Array, Array]]
+
+
+class PlantError(RuntimeError):
+    """The plant could not be simulated any further."""
+
+
+class Plant(ABC):
+    """Something to control. A subclass declares its signals and gives `start` and `step`.
+
+    Any parameter can be a disturbance: a scenario changes it over time, and controllers are told
+    of those named in `measured`. Keywords replace nominal values of parameters and inputs.
+    """
+
+    dt: float = 1.0
+    time_unit: str = ""
+    inputs: Sequence[Signal] = ()
+    outputs: Sequence[Signal] = ()
+    parameters: Sequence[Signal] = ()
+    measured: Sequence[str] = ()
+    hold: tuple[int, int] = (3, 30)
+    """The shortest and longest time, in samples, for which `excite` holds an input."""
+    delay = 0
+    """The longest dead time, in samples."""
+
+    def __init__(
+        self,
+        *,
+        dt: float | None = None,
+        measured: Sequence[str] | None = None,
+        noise: Mapping[str, float] | float | None = None,
+        limits: Mapping[str, Limit] | None = None,
+        **nominal: float,
+    ) -> None:
+        if not self.inputs or not self.outputs:
+            raise ValueError(f"{type(self).__name__} needs `inputs` and `outputs`, as Signals.")
+        require_distinct(names_of([*self.inputs, *self.outputs, *self.parameters]))
+        self.dt = number(self.dt if dt is None else dt, "dt", above=0)
+        self.measured = tuple(self.measured if measured is None else measured)
+        for name in self.measured:
+            position(name, names_of(self.parameters), "parameter")
+        if not isinstance(noise, Mapping):
+            noise = {} if noise is None else dict.fromkeys(names_of(self.outputs), noise)
+        ranges = {name: interval(limit, name) for name, limit in (limits or {}).items()}
+        self.outputs = _changed(self.outputs, "noise", noise, "output")
+        self.inputs = _changed(self.inputs, "limits", ranges, "input")
+        self._set_nominal(nominal)
+
+    @abstractmethod
+    def start(self) -> tuple[Array, Array]:
+        """The state and the true outputs at the nominal point."""
+
+    @abstractmethod
+    def step(self, x: Array, u: Array, p: Array) -> tuple[Array, Array]:
+        """The state and true outputs one sample on, with inputs u and parameters p held."""
+
+    def stepper(self) -> Stepper:
+        """`step` for one run. Its results may be overwritten by its next call."""
+        return self.step
+
+    def replace(self, **nominal: float) -> Self:
+        """The same plant with other nominal parameters or inputs."""
+        other = object.__new__(type(self))
+        vars(other).update(self.__getstate__())
+        other._set_nominal(nominal)
+        return other
+
+    @property
+    def units(self) -> dict[str, str]:
+        return {s.name: s.unit for s in (*self.inputs, *self.outputs, *self.parameters)}
+
+    @property
+    def nominal_input(self) -> Array:
+        return nominal_of(self.inputs)
+
+    @property
+    def nominal_parameters(self) -> Array:
+        return nominal_of(self.parameters)
+
+    @property
+    def input_limits(self) -> Array:
+        """The lows in the first row and the highs in the second."""
+        return np.array([signal.limits for signal in self.inputs]).T
+
+    def _set_nominal(self, nominal: Mapping[str, float]) -> None:
+        signals = _changed([*self.inputs, *self.parameters], "nominal", nominal, "parameter")
+        self.inputs, self.parameters = signals[: len(self.inputs)], signals[len(self.inputs) :]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: v for name, v in vars(self).items() if not name.startswith("_cached")}
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        inputs, outputs = (", ".join(names_of(group)) for group in (self.inputs, self.outputs))
+        return f"<{type(self).__name__}: {inputs} -> {outputs}>"
+
+
+def _changed(
+    signals: Sequence[Signal], field: str, values: Mapping[str, Any], kind: str
+) -> tuple[Signal, ...]:
+    result = list(signals)
+    for name, value in values.items():
+        i = position(name, names_of(signals), kind)
+        result[i] = replace(result[i], **{field: value})
+    return tuple(result)

@@ -1,0 +1,118 @@
+"""The one form in which learned models and true equations reach estimators and controllers."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import casadi as ca
+import numpy as np
+
+from .types import Array, Expr
+
+SLOWEST_DRIFT = 0.15
+"""The least that b wanders each step, by its effect on an output, in noise deviations."""
+
+
+@dataclass(frozen=True)
+class Group:
+    """Signals of one role. Inside a `System` each is scaled: (value - centre) / spread."""
+
+    names: tuple[str, ...]
+    centre: Array
+    spread: Array
+    low: Array
+    high: Array
+
+    @classmethod
+    def of(cls, names: tuple[str, ...], values: Array) -> "Group":
+        """From samples, a row each, with NaN for a missing one."""
+        low, high = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
+        spread = np.where(high > low, np.nanstd(values, axis=0), 1.0)
+        return cls(names, np.nanmean(values, axis=0), spread, low, high)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def scale(self, values: Array) -> Array:
+        return (values - self.centre) / self.spread
+
+    def unscale(self, values: Array) -> Array:
+        return values * self.spread + self.centre
+
+
+@dataclass(frozen=True, eq=False)
+class Equations:
+    """A discrete-time system in scaled signals, with every number left to `theta`:
+
+        x[k+1] = step(x[k], u[k], d[k], b, theta)       y[k] = output(x[k], d[k-1], theta)
+
+    d is the known disturbances, and b an unknown one that moves each output by b a step.
+    The state starts with `estimated` uncertain entries and ends with u[k-1].
+    `novelty(x, u, d, theta)` is above 1 where the system has not been seen.
+    Equal equations share compiled code, whatever their numbers.
+    """
+
+    step: ca.Function
+    output: ca.Function
+    novelty: ca.Function
+    estimated: int
+
+    @cached_property
+    def _key(self) -> bytes:
+        text = "".join(f.serialize() for f in (self.step, self.output, self.novelty))
+        return hashlib.sha256(f"{text}{self.estimated}".encode()).digest()
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Equations) and self._key == other._key
+
+    def symbols(self) -> tuple[Expr, ...]:
+        """Fresh x, u, d, b and theta."""
+        return tuple(ca.SX.sym(name, self.step.size1_in(i)) for i, name in enumerate("xudbt"))
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Scaled variances for an estimator, one for each output."""
+
+    sensor: Array
+    process: Array
+    """Of a white error in each step."""
+    drift: Array
+    """Of each step of the random walk that the unknown disturbance follows."""
+    resolution: Array
+    """The smallest change that the sensor shows; not a variance."""
+    gain: Array
+    """How far a lasting unit disturbance moves the output within 20 steps; not a variance."""
+
+
+@dataclass(frozen=True)
+class System:
+    """Equations with their numbers. `rest(y, u, d)` is the state at a scaled operating point."""
+
+    equations: Equations
+    theta: Array
+    inputs: Group
+    outputs: Group
+    disturbances: Group
+    dt: float
+    noise: Noise
+    rest: Callable[[Array, Array, Array], Array]
+    delay: int = 0
+    """The longest dead time, in samples."""
+
+
+def disturbance_gain(equations: Equations, theta: Array, x: Array, u: Array, d: Array) -> Array:
+    """`Noise.gain` around a scaled operating point."""
+    symbols = state, _, known, bias, numbers = equations.symbols()
+    after, y = equations.step(*symbols), equations.output(state, known, numbers)
+    slopes = [ca.jacobian(after, state), ca.jacobian(after, bias), ca.jacobian(y, state)]
+    a, b, c = (m.full() for m in ca.Function("f", symbols, slopes)(x, u, d, 0, theta))
+    response, gain = np.zeros_like(b), np.ones(len(c))
+    for _ in range(20):
+        response = a @ response + b
+        gain = np.maximum(gain, np.abs(np.diag(c @ response)))
+    return np.minimum(gain, 210.0)  # a double integrator's; feedback will stop anything faster

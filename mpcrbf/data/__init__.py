@@ -1,0 +1,1 @@
+"""Records of inputs and outputs, the file reader, and ARMA windows."""

@@ -1,0 +1,1 @@
+"""Learned dynamic models: identification, estimation, validation and storage."""

@@ -1,0 +1,154 @@
+"""Filtering, forecasting and free runs along a whole record, in standardised signals."""
+
+import functools
+from dataclasses import dataclass, replace
+
+import casadi as ca
+import numpy as np
+
+from ..core.kernel import function, scan
+from ..core.system import SLOWEST_DRIFT, Equations, Noise, System
+from ..core.types import Array
+from ..data.window import held
+from .kalman import Belief, belief_numbers, belief_record, noise_numbers, noise_symbols
+
+
+@dataclass(frozen=True)
+class Track:
+    """A record as the filter reads it: row k has y[k] and the drivers that led to it."""
+
+    y: Array
+    drivers: Array
+    blind: Array
+    """1 where the window reaches into a gap in the drivers, or before the record."""
+
+    @classmethod
+    def of(cls, y: Array, drivers: Array, depth: int, lead: bool) -> "Track":
+        missing = np.full((1, drivers.shape[1]), np.nan)
+        earlier = np.vstack([missing, drivers[1:] if lead else drivers[:-1]])
+        unknown = np.isnan(earlier).any(axis=1)
+        blind = np.convolve(unknown, np.ones(depth))[: len(y), None] > 0
+        earlier[0] = drivers[0]
+        return cls(y, np.nan_to_num(held(earlier)), blind.astype(float))
+
+    def __getitem__(self, rows: slice) -> "Track":
+        return Track(self.y[rows], self.drivers[rows], self.blind[rows])
+
+
+def filtered(system: System, track: Track, start: Array | None = None) -> list[Array]:
+    """For each row: the belief after it, the error of its prediction, and that error's variance."""
+    if start is None:
+        u, d = np.split(track.drivers[0], [len(system.inputs)])
+        x = system.rest(np.nan_to_num(held(track.y)[0]), u, d)
+        variances = np.concatenate([np.ones(system.equations.estimated), 100 * system.noise.drift])
+        start = belief_numbers(x, np.zeros(len(system.outputs)), np.diag(variances))
+    constants = [system.theta, noise_numbers(system.noise)]
+    rows = [track.drivers, track.y, track.blind]
+    return scan(_filter_step(system.equations), start, rows, constants)
+
+
+def settled_state(system: System, track: Track) -> Array:
+    """The state after the last row, with no unknown disturbance."""
+    noise = replace(system.noise, drift=0 * system.noise.drift, gain=np.inf * system.noise.gain)
+    belief = filtered(replace(system, noise=noise), track)[0][-1]
+    return belief[belief_record(system.equations).slices["x"]]
+
+
+def free_run(system: System, state: Array, drivers: Array) -> Array:
+    step, parts = _free_step(system.equations), [np.empty((0, len(system.outputs)))]
+    for start in range(0, len(drivers), 65536):
+        states, y = scan(step, state, [drivers[start : start + 65536]], [system.theta])
+        state = states[-1]
+        parts.append(y)
+    return np.concatenate(parts)
+
+
+def forecasts(system: System, beliefs: Array, drivers: Array, steps: int) -> list[Array]:
+    """From each belief, along its (steps, drivers) future: outputs, their variance and novelty."""
+    constants = [system.theta, noise_numbers(system.noise)]
+    rows = [beliefs, drivers.reshape(len(beliefs), -1)]
+    _, *results = scan(_forecast_steps(system.equations, steps), np.zeros(1), rows, constants)
+    return [result.reshape(len(beliefs), steps, -1) for result in results]
+
+
+def fitted_noise(system: System, tracks: list[Track]) -> Noise:
+    """The variances under which the filter's errors are likeliest, from a grid of ratios."""
+    base = system.noise
+    best, result = np.full(len(system.outputs), np.inf), np.empty((3, len(system.outputs)))
+
+    def consider(ratios: Array) -> None:
+        sensor, process, drift = ratios * base.sensor
+        trial = replace(system, noise=replace(base, sensor=sensor, process=process, drift=drift))
+        errors, variances = [], []
+        for track in tracks:
+            _, error, variance = filtered(trial, track)
+            errors.append(np.where(track.blind > 0, np.nan, error))
+            variances.append(variance)
+        variance = np.concatenate(variances)
+        squares = np.concatenate(errors) ** 2 / variance
+        level = np.maximum(np.nanmean(squares, axis=0), 1e-9)
+        score = np.log(level) + np.nanmean(np.log(variance) + 0 * squares, axis=0)
+        better = score < best - 2e-3
+        best[better], result[:, better] = score[better], (ratios * level)[:, better]
+
+    ones, slow = np.ones_like(base.sensor), base.gain**-2
+    for process in (1e-3, 0.03, 1.0, 30.0, 1e3, 1e5):
+        consider(np.array([ones, process * slow, 1e-4 * slow]))
+    chosen = result / result[0]
+    for drift in (0.01, 0.3, 10.0):
+        consider(np.array([ones, chosen[1], drift * np.maximum(slow, chosen[1] / 30)]))
+    sensor, process, drift = result * base.sensor
+    sensor = np.maximum(sensor, np.maximum(base.resolution**2 / 12, 1e-10))
+    least = SLOWEST_DRIFT**2 * (sensor + process) * slow
+    return replace(base, sensor=sensor, process=process, drift=np.maximum(drift, least))
+
+
+@functools.lru_cache(maxsize=32)
+def forecast_step(equations: Equations) -> ca.Function:
+    """(belief, drivers, theta, noise) -> (belief, outputs, their variance, novelty)."""
+    packed, belief, inputs, noise = _symbols(equations)
+    u, d = ca.vertsplit(inputs["drivers"], [0, equations.step.size1_in(1), inputs["drivers"].numel()])
+    belief.predict(u, d, noise)
+    y, variance, _ = belief.expect(d)
+    results = {"after": belief.pack(), "y": y, "variance": variance, "novelty": belief.novelty}
+    return function("forecast", {"belief": packed, **inputs}, results)
+
+
+@functools.lru_cache(maxsize=32)
+def _forecast_steps(equations: Equations, steps: int) -> ca.Function:
+    step = forecast_step(equations)
+    belief, drivers, theta, noise = step.mx_in()
+    unused, future = ca.MX.sym("unused"), ca.MX.sym("future", drivers.numel() * steps)
+    _, *results = step.mapaccum(steps)(belief, ca.reshape(future, -1, steps), theta, noise)
+    inputs = [unused, belief, future, theta, noise]
+    return ca.Function("forecasts", inputs, [unused, *map(ca.vec, results)])
+
+
+@functools.lru_cache(maxsize=32)
+def _filter_step(equations: Equations) -> ca.Function:
+    packed, belief, inputs, noise = _symbols(equations)
+    u, d = ca.vertsplit(inputs["drivers"], [0, equations.step.size1_in(1), inputs["drivers"].numel()])
+    y, blind = ca.SX.sym("y", belief.b.numel()), ca.SX.sym("blind")
+    noise.process = noise.process + blind
+    belief.predict(u, d, noise)
+    expected, variance, slope = belief.expect(d)
+    belief.correct(y - expected, slope, noise.sensor, ca.fabs(y) < np.inf)
+    arguments = {"belief": packed, "drivers": inputs["drivers"], "y": y, "blind": blind} | inputs
+    results = {"after": belief.pack(), "error": y - expected, "variance": variance + noise.sensor}
+    return function("filter", arguments, results)
+
+
+@functools.lru_cache(maxsize=32)
+def _free_step(equations: Equations) -> ca.Function:
+    x, u, d, b, theta = equations.symbols()
+    after = equations.step(x, u, d, ca.SX.zeros(b.numel()), theta)
+    results = {"after": after, "y": equations.output(after, d, theta)}
+    return function("free", {"x": x, "drivers": ca.vertcat(u, d), "theta": theta}, results)
+
+
+def _symbols(equations: Equations) -> tuple[ca.SX, Belief, dict[str, ca.SX], ca.SX]:
+    _, u, d, b, theta = equations.symbols()
+    packed, parts = belief_record(equations).symbols()
+    numbers, noise = noise_symbols(b.numel())
+    inputs = {"drivers": ca.vertcat(u, d), "theta": theta, "noise": numbers}
+    return packed, Belief(equations, parts, theta), inputs, noise

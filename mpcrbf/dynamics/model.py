@@ -1,0 +1,145 @@
+"""A learned dynamic model, in the signals' own units."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import casadi as ca
+import numpy as np
+
+from ..core.files import PathLike
+from ..core.signals import count, position
+from ..core.system import Group, Noise, System
+from ..core.types import Array
+from ..data.dataset import Dataset
+from ..data.window import Window
+from ..networks.basis import Gates
+from ..networks.mixture import Mixture
+from .forecasting import Track, free_run, settled_state
+from .recurrence import Recurrence
+
+LONGEST_WARMUP = 2000  # the filter has forgotten anything older
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """What `identify` returns. It never changes; an adapting controller makes new ones."""
+
+    recurrence: Recurrence
+    mixture: Mixture
+    """EM's mixture over the standardised window and next outputs."""
+    noise: Noise
+    u: Group
+    y: Group
+    d: Group
+    dt: float
+    time_unit: str
+    units: Mapping[str, str]
+    lead: bool
+    """Whether, in this plant's logs, a row's input has already acted on that row's output."""
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.u.names
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return self.y.names
+
+    @property
+    def disturbances(self) -> tuple[str, ...]:
+        return self.d.names
+
+    @property
+    def window(self) -> Window:
+        return self.recurrence.window
+
+    @property
+    def populations(self) -> int:
+        """The number of local models or centres; 1 is a linear model."""
+        basis = self.recurrence.basis
+        return len(basis) if isinstance(basis, Gates) else len(basis.shape)
+
+    @cached_property
+    def system(self) -> System:
+        core, delay = self.recurrence, max(self.window.delays[: len(self.u)])
+        groups = self.u, self.y, self.d
+        return System(core.equations, core.theta, *groups, self.dt, self.noise, core.rest, delay)
+
+    def simulate(self, data: Dataset, warmup: int | None = None) -> Array:
+        """The free run, shaped like `data.y`. The first `warmup` rows are the measurements.
+
+        By default that is a quarter of the record, at most 50 rows. Inputs are held across gaps.
+        """
+        track = self.track(data)
+        if warmup is None:
+            warmup = min(len(data), max(self.window.depth, min(50, len(data) // 4)))
+        warmup = count(warmup, "warmup", 1, len(data))
+        state = self._state(track[:warmup])
+        run = self.y.unscale(free_run(self.system, state, track.drivers[warmup:]))
+        return np.vstack([data.y[:warmup], run])
+
+    def initial_state(self, data: Dataset) -> Array:
+        """The state once the last row's outputs are measured, for `to_casadi`."""
+        centre, spread = self._state_scaling()
+        return self._state(self.track(data)) * spread + centre
+
+    def to_casadi(self) -> ca.Function:
+        """(state, u) -> (next_state, next_y). Measured disturbances follow the inputs in u."""
+        equations, theta = self.system.equations, ca.DM(self.system.theta)
+        state, u, d, _, _ = equations.symbols()
+        centre, spread = map(ca.DM, self._state_scaling())
+        scaled = [(v - ca.DM(g.centre)) / ca.DM(g.spread) for v, g in ((u, self.u), (d, self.d))]
+        after = equations.step((state - centre) / spread, *scaled, 0, theta)
+        y = equations.output(after, scaled[1], theta) * ca.DM(self.y.spread) + ca.DM(self.y.centre)
+        inputs, results = [state, ca.vertcat(u, d)], [after * spread + centre, y]
+        return ca.Function("model", inputs, results, ["state", "u"], ["next_state", "next_y"])
+
+    def save(self, path: PathLike) -> None:
+        from .storage import save_model
+
+        save_model(self, path)
+
+    def track(self, data: Dataset) -> Track:
+        """A record of this model's signals, standardised and aligned as the model reads them."""
+        if not isinstance(data, Dataset):
+            raise TypeError(f"Give a Dataset, not a {type(data).__name__}.")
+        if len(data) == 0:
+            raise ValueError("The Dataset has no samples.")
+        if abs(data.dt / self.dt - 1) > 0.02:
+            raise ValueError(
+                f"The model steps by {self.dt:g} but the data by {data.dt:g}. "
+                "Give the data's `dt`, or resample them."
+            )
+        if set(data.outputs) == set(self.outputs) and data.outputs != self.outputs:
+            raise ValueError(f"Give the outputs in the model's order: {list(self.outputs)}.")
+        y = _scaled(self.y, data.outputs, data.y, "outputs")
+        u = _scaled(self.u, data.inputs, data.u, "inputs")
+        d = _scaled(self.d, data.disturbances, data.d, "measured disturbances")
+        return Track.of(y, np.hstack([u, d]), self.window.depth, self.lead)
+
+    def _state(self, track: Track) -> Array:
+        if np.isnan(track.y).all(axis=0).any():
+            raise ValueError("An output has no measurement to start from. Use a longer warm-up.")
+        return settled_state(self.system, track[-LONGEST_WARMUP:])
+
+    def _state_scaling(self) -> tuple[Array, Array]:
+        groups, rest = (self.y, self.u, self.d), self.recurrence.rest
+        return rest(*(g.centre for g in groups)), rest(*(g.spread for g in groups))
+
+    def __deepcopy__(self, memo: object) -> "Model":
+        return self
+
+    def __repr__(self) -> str:
+        kind = "linear" if self.recurrence.linear else f"{self.populations} populations"
+        window = ", ".join(self.window.labels(self.outputs + self.inputs + self.disturbances))
+        return f"Model ({kind}): {', '.join(self.outputs)} from {window}"
+
+
+def _scaled(group: Group, names: tuple[str, ...], values: Array, kind: str) -> Array:
+    """Columns match by name. A record that shares no name with the model matches by position."""
+    if set(names) & set(group.names):
+        values = values[:, [position(name, names, "column") for name in group.names]]
+    elif len(names) != len(group):
+        raise ValueError(f"The model's {kind} are {list(group.names)}; the data have {list(names)}.")
+    return group.scale(values)

@@ -1,0 +1,129 @@
+"""A window and a network as one state-space system, in standardised signals."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import casadi as ca
+import numpy as np
+
+from ..core.kernel import Record, clip
+from ..core.system import Equations
+from ..core.types import Array, Expr
+from ..data.window import Window
+from ..networks.basis import Basis, Gates
+from ..networks.novelty import Density
+
+BOX_MARGIN = 0.15
+FAR_MARGIN = 3.0
+
+
+@dataclass(frozen=True)
+class Recurrence:
+    """y[k+1] = network(near) + (far - near) @ backbone + b, for the regressors x.
+
+    `near` is x clipped to the training range and a margin, so the network never extrapolates far.
+    Outside, the stable linear `backbone` carries on, and sees outputs only up to three spans away
+    (`far`). Outputs are thus bounded whenever the inputs are. A linear model is never clipped.
+    """
+
+    window: Window
+    inputs: int
+    basis: Basis
+    weights: Array
+    backbone: Array
+    low: Array
+    high: Array
+    density: Density
+
+    @property
+    def linear(self) -> bool:
+        return isinstance(self.basis, Gates) and len(self.basis) == 1
+
+    @cached_property
+    def slots(self) -> list[tuple[int, int]]:
+        """The state: (signal, age) for each past value, and (signal, -1 - i) for filter i."""
+        window, outputs = self.window, len(self.window.output_lags)
+        drivers = range(outputs, outputs + len(window.delays))
+        filters = [(signal, -1 - i) for signal in drivers for i in range(len(window.filters))]
+        last = [(signal, 1) for signal in drivers[: self.inputs]]
+        depths = map(sum, zip(window.delays, window.driver_lags, strict=True))
+        past = [(s, age) for s, depth in zip(drivers, depths, strict=True) for age in range(1, depth)]
+        older = [slot for slot in past if slot not in last]
+        return window.columns()[: window.fed_back] + filters + older + last
+
+    def rest(self, y: Array, u: Array, d: Array) -> Array:
+        return np.concatenate([y, u, d])[[signal for signal, _ in self.slots]]
+
+    @cached_property
+    def numbers(self) -> dict[str, Array]:
+        span = self.high - self.low
+        return {
+            "weights": self.weights.T,
+            "shape": self.basis.shape.T,
+            "backbone": self.backbone.T,
+            "low": self.low - BOX_MARGIN * span,
+            "high": self.high + BOX_MARGIN * span,
+            "far_low": self.low - FAR_MARGIN * span,
+            "far_high": self.high + FAR_MARGIN * span,
+            "density": self.density.numbers,
+        }
+
+    @property
+    def theta(self) -> Array:
+        return np.concatenate([values.ravel() for values in self.numbers.values()])
+
+    @cached_property
+    def equations(self) -> Equations:
+        window, outputs = self.window, len(self.window.output_lags)
+        theta, t = Record(**{name: v.size for name, v in self.numbers.items()}).symbols()
+        state, bias = ca.SX.sym("x", len(self.slots)), ca.SX.sym("b", outputs)
+        u, d = ca.SX.sym("u", self.inputs), ca.SX.sym("d", len(window.delays) - self.inputs)
+        value = {slot: state[i] for i, slot in enumerate(self.slots)}
+        value |= {(outputs + i, 0): v for i, v in enumerate(ca.vertsplit(ca.vertcat(u, d)))}
+        after = {(signal, age + 1): v for (signal, age), v in value.items() if age >= 0}
+        filtered = []
+        for signal, delay in enumerate(window.delays, start=outputs):
+            for i, tau in enumerate(window.filters):
+                before = value[signal, -1 - i]
+                filtered.append(before + (value[signal, delay] - before) * (1 / tau))
+                after[signal, -1 - i] = filtered[-1]
+        x = ca.vertcat(*(value[column] for column in window.columns()), *filtered)
+        y = self._next_outputs(x, t) + bias
+        after |= {(i, 0): y[i] for i in range(outputs)}
+        following = ca.vertcat(*(after[slot] for slot in self.slots))
+        newest = ca.vertcat(*(value[i, 0] for i in range(outputs)))
+        return Equations(
+            ca.Function("step", [state, u, d, bias, theta], [following]),
+            ca.Function("output", [state, d, theta], [newest]),
+            ca.Function("novelty", [state, u, d, theta], [self.density.expression(x, t.density)]),
+            estimated=window.fed_back + len(filtered),
+        )
+
+    def _next_outputs(self, x: Expr, t: Expr) -> Expr:
+        shape = ca.reshape(t.shape, self.basis.shape.shape)
+        weights = ca.reshape(t.weights, self.weights.shape)
+        if self.linear:
+            return self.basis.expression(x, shape, weights)
+        fed = self.window.fed_back
+        near = clip(x, t.low, t.high)
+        far = ca.vertcat(clip(x[:fed], t.far_low[:fed], t.far_high[:fed]), x[fed:])
+        backbone = ca.reshape(t.backbone, self.backbone.shape)
+        return self.basis.expression(near, shape, weights) + backbone.T @ (far - near)
+
+
+def stabilised(window: Window, weights: Array, mean: Array) -> Array:
+    """A linear model's weights, with any unstable poles drawn in to the unit circle."""
+    columns = window.columns()[: window.fed_back]
+    companion = np.zeros((len(columns), len(columns)))
+    for row, (signal, age) in enumerate(columns):
+        if age:
+            companion[row, row - 1] = 1.0
+        else:
+            companion[row] = weights[1 : len(columns) + 1, signal]
+    radius = np.abs(np.linalg.eigvals(companion)).max()
+    if radius <= 1:
+        return weights
+    result = weights.copy()
+    result[1 : len(columns) + 1] /= radius ** np.array([[age + 1] for _, age in columns])
+    result[0] += mean @ (weights - result)[1:]
+    return result

@@ -1,0 +1,75 @@
+"""The model file: JSON, with a format version and nothing but names and numbers."""
+
+import json
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..core.files import PathLike, write_text
+from ..core.system import Group, Noise
+from ..data.window import Window
+from ..networks.basis import Gates
+from ..networks.mixture import Mixture
+from ..networks.novelty import Density
+from .model import Model
+from .recurrence import Recurrence
+
+FORMAT, VERSION = "mpcrbf model", 1
+LARGEST_FILE = 100_000_000
+# These classes' fields are the format. Changing one takes a new VERSION and a migration.
+PARTS = {part.__name__: part for part in (Density, Gates, Group, Mixture, Model, Noise, Recurrence, Window)}
+
+
+def save_model(model: Model, path: PathLike) -> None:
+    document = {"format": FORMAT, "version": VERSION, "model": _encoded(model)}
+    write_text(path, json.dumps(document, allow_nan=False, ensure_ascii=False) + "\n")
+
+
+def load_model(path: PathLike) -> Model:
+    """Open a file written by `model.save`."""
+    if Path(path).stat().st_size > LARGEST_FILE:
+        raise ValueError(f"{path} is larger than any model file ({LARGEST_FILE:,} bytes).")
+    try:
+        document = json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError):
+        raise ValueError(
+            f"{path} is truncated, or is not a model file. Copy or save the model again."
+        ) from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise ValueError(f"{path} is not a model file. `model.save` writes one.")
+    if isinstance(version := document.get("version"), int) and version > VERSION:
+        raise ValueError(
+            f"{path} has format version {version}, from a newer mpcrbf; this one reads up to "
+            f"{VERSION}. Upgrade mpcrbf."
+        )
+    try:
+        model: Model = _decoded(document["model"])
+        model.to_casadi()  # proves that the parts fit together
+    except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is damaged ({error!r:.80}). Copy or save the model again.") from None
+    return model
+
+
+def _encoded(value: Any) -> Any:
+    if is_dataclass(value):
+        parts = {field.name: _encoded(getattr(value, field.name)) for field in fields(value)}
+        return {"part": type(value).__name__, **parts}
+    if isinstance(value, np.ndarray):
+        return {"shape": value.shape, "values": value.ravel().tolist()}
+    if isinstance(value, dict):
+        return {"mapping": value}
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _decoded(value: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(value)
+    if not isinstance(value, dict):
+        return value
+    if "part" in value:
+        return PARTS[value.pop("part")](**{name: _decoded(v) for name, v in value.items()})
+    if "mapping" in value:
+        return dict(value["mapping"])
+    return np.asarray_chkfinite(value["values"], dtype=float).reshape(value["shape"])

@@ -1,0 +1,138 @@
+"""Fitting one network to one window: EM, wider gates, a ridge refit, then refinement."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..core.types import Array, Indices
+from ..data.window import Window
+from ..networks.basis import Basis, Gates
+from ..networks.clustering import subsample
+from ..networks.em import EM
+from ..networks.mixture import Mixture
+from .fit import Fit
+from .recurrence import stabilised
+from .refinement import optimism, refine
+from .segments import Scaled, Segments
+
+LONG, SHORT, UNSTABLE = 128, 24, 12
+"""Segment lengths. Short ones come first, since they have fewer local minima."""
+SMOOTH, SHARP = 4.0, 0.02
+"""What is added to the gates' standardised variances, for smooth and for switching plants."""
+RIDGES = (1e-4, 1e-2, 1.0, 100.0)
+
+
+@dataclass(frozen=True)
+class Design:
+    """With `lead`, a row's input is taken to have acted on that row's output already."""
+
+    window: Window
+    populations: int = 1
+    widening: float = SMOOTH
+    lead: bool = False
+    draw: int = 0
+    """Tells apart fits that differ only in their random start."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    design: Design
+    fit: Fit
+
+    @cached_property
+    def score(self) -> float:
+        """The free-run error to expect on data left out of the fit."""
+        return max(self.fit.error, 1e-6) * (optimism(self.fit) if self.fit.error > 1e-6 else 1)
+
+
+@dataclass(frozen=True)
+class Trainer:
+    records: Sequence[Scaled]
+    stable: bool
+    seed: int
+
+    def aligned(self, lead: bool) -> list[Scaled]:
+        """The records in the causal convention, in which u[k] first shows in y[k+1]."""
+        return [(y, np.vstack([v[1:], v[-1:]]) if lead else v) for y, v in self.records]
+
+    def segments(self, design: Design, length: int = LONG) -> Segments:
+        rows = sum(len(y) for y, _ in self.records)
+        length = min(length, max(SHORT, rows // 4)) if self.stable else UNSTABLE
+        return Segments.cut(self.aligned(design.lead), design.window, length)
+
+    def train(self, design: Design, iterations: int) -> Candidate:
+        segments = self.segments(design)
+        x, y = segments.measured()
+        basis = Gates.single(design.window.size)
+        if design.populations > 1:
+            inputs = np.arange(design.window.size)
+            basis = Gates.shared(self.mixture(design, x, y).marginal(inputs, design.widening))
+        fits = [Fit.begin(segments, basis, w, self.stable) for w in ridge_path(basis, x, y)]
+        fit = min(fits, key=lambda fit: fit.error)
+        if self.stable and len(basis) > 1:
+            rough = refine(replace(fit.on(self.segments(design, SHORT)), stable=False), iterations // 2)
+            fit = min(fit, replace(rough.on(segments), stable=True), key=lambda fit: fit.error)
+        return self.improve(Candidate(design, fit), iterations)
+
+    def adapt(self, source: Candidate, design: Design, iterations: int) -> Candidate:
+        """Fit a similar design from where `source` stands, so that the two compare fairly."""
+        old, segments, size = source.fit, self.segments(design), design.window.size
+        # The old regressors as a linear function of the new: exact if they are among them.
+        both = np.hstack([self._regressors(design), self._regressors(source.design)])
+        new, before = np.hsplit(both[~np.isnan(both).any(axis=1)], [size + 1])
+        carry = np.linalg.lstsq(new, before, rcond=1e-7)[0]
+        gates = Gates(old.basis.shape @ carry.T, size)
+        weights = carry @ old.weights.reshape(len(gates), carry.shape[1], -1)
+        anchor = old.priors.anchor.reshape(-1, carry.shape[1]) @ carry.T
+        if (extra := design.populations - len(gates)) > 0:
+            anchor, parents = self._split(gates, segments, extra)
+            gates, weights = Gates(anchor, size), weights[parents]
+        priors = replace(old.priors, anchor=anchor.ravel())
+        fit = replace(old.on(segments), basis=gates, weights=np.vstack(weights), priors=priors)
+        if np.array_equal(segments.spans, old.segments.spans) and segments.depth == old.segments.depth:
+            fit = replace(fit, starts=old.starts)
+        return self.improve(Candidate(design, fit), iterations)
+
+    def _regressors(self, design: Design) -> Array:
+        x = np.vstack([design.window.regressors(*record) for record in self.aligned(design.lead)])
+        return np.column_stack([np.ones(len(x)), x])
+
+    def _split(self, gates: Gates, segments: Segments, extra: int) -> tuple[Array, Indices]:
+        """Halve the largest populations, each across a random direction of its own data."""
+        rng, x = np.random.default_rng(self.seed), segments.measured()[0]
+        shape, parents = gates.shape.copy(), np.arange(len(gates))
+        for _ in range(extra):
+            shares = Gates(shape, gates.inputs).gates(x)
+            j = shares.sum(axis=1).argmax()
+            share, direction = shares[j] / shares[j].sum(), rng.normal(size=x.shape[1])
+            along = x @ direction
+            cut = np.append(-share @ along, direction) * 0.3 / np.sqrt(np.cov(along, aweights=share))
+            shape[j, 0] -= np.log(2 * np.cosh(0.3))
+            shape, parents = np.vstack([shape, shape[j] - cut]), np.append(parents, parents[j])
+            shape[j] += cut
+        return shape, parents
+
+    def improve(self, candidate: Candidate, iterations: int) -> Candidate:
+        fit = refine(candidate.fit, iterations)
+        if self.stable and isinstance(fit.basis, Gates) and fit.basis.affine and len(fit.basis) == 1:
+            mean = fit.segments.measured()[0].mean(axis=0)
+            fit = replace(fit, weights=stabilised(fit.segments.window, fit.weights, mean))
+        return Candidate(candidate.design, fit)
+
+    def mixture(self, design: Design, x: Array, y: Array, floor: float = 1e-3) -> Mixture:
+        rng = np.random.default_rng([self.seed, design.draw])
+        z = subsample(np.hstack([x, y]), 8000, rng)
+        em = EM(x.shape[1], max_iter=20, tol=1e-2, floor=floor)
+        return em.run(z, em.start(z, design.populations, rng))[0]
+
+
+def ridge_path(basis: Basis, x: Array, y: Array) -> list[Array]:
+    """One-step least-squares weights, under weaker and stronger pulls toward a shared model."""
+    features = basis.features(x)
+    gram, moments, identity = features.T @ features, features.T @ y, np.eye(features.shape[1])
+    common = basis.common(len(identity))
+    local = identity - common @ common.T
+    ridges = RIDGES if np.trace(local) > 0.5 else (0.0,)
+    return [np.linalg.solve(gram + r * local + 1e-9 * identity, moments) for r in ridges]

@@ -1,0 +1,1 @@
+"""Static regression: EM, the EMRBF network and the classical RBF network."""

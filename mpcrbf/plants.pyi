@@ -1,0 +1,1 @@
+from plants import *  # noqa: F403

@@ -1,0 +1,1 @@
+"""Excitation, the closed loop, scenarios and their results."""

@@ -1,0 +1,110 @@
+"""The closed loop: measure y[k], choose u[k], hold it until k + 1."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from ..core.controller import FINE, Controller, ControllerError, Setpoint, Status
+from ..core.interrupts import interruptible
+from ..core.plant import Plant, PlantError
+from ..core.types import Array
+from .wiring import Wiring
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """All that happens to a loop from outside, a row a sample. NaN is no setpoint."""
+
+    setpoints: Array
+    parameters: Array
+    noise: Array
+
+
+@dataclass(frozen=True)
+class Run:
+    """One controller's trajectory, a row a sample, in the plant's order of signals."""
+
+    controller: Controller
+    y: Array
+    """The true outputs."""
+    measured: Array
+    u: Array
+    statuses: list[Status]
+    step_times: Array
+    failure: str | None
+    """Why the run ended early."""
+
+
+def close_loop(plant: Plant, controller: Controller, conditions: Conditions) -> Run:
+    wiring, samples = Wiring.of(controller, plant), len(conditions.noise)
+    inputs, outputs = _selector(wiring.inputs), _selector(wiring.outputs)
+    y_log, measured = np.empty((2, *conditions.noise.shape))
+    u_log, times = np.tile(plant.nominal_input, (samples, 1)), np.empty(samples)
+    setpoints = _setpoints(conditions.setpoints, wiring, getattr(controller, "preview_steps", 0))
+    reveal, has_status = getattr(controller, "reveal", None), hasattr(controller, "status")
+    advance, decide, known = plant.stepper(), controller.step, wiring.disturbances
+    statuses: list[Status] = []
+    failure, shape = None, (len(wiring.inputs),)
+    x, y = plant.start()
+    rows = zip(y_log, measured, conditions.noise, u_log, conditions.parameters, strict=True)
+    with interruptible():
+        controller.reset((y + conditions.noise[0])[outputs], plant.nominal_input[inputs])
+        try:
+            for k, (true, reading, noise, u, p) in enumerate(rows):
+                if not math.isfinite(sum(y.tolist())):
+                    raise PlantError("an output is no longer finite")
+                true[:] = y
+                np.add(y, noise, out=reading)
+                if reveal:
+                    reveal(x, p)
+                extra = {"disturbance": p[known]} if known else {}
+                seen, setpoint = reading[outputs].copy(), setpoints(k)
+                started = perf_counter()
+                move = decide(seen, setpoint, **extra)
+                times[k] = perf_counter() - started
+                u[inputs] = move if getattr(move, "shape", None) == shape else _shaped(move, shape)
+                if not math.isfinite(sum(u.tolist())):
+                    raise ControllerError(f"It returned {move!r}, which was not applied.")
+                statuses.append(controller.status if has_status else FINE)
+                x, y = advance(x, u, p)
+                y = np.asarray(y)
+        except PlantError as error:
+            failure = f"The plant failed at {_when(plant, len(statuses))}: {error}."
+        except ControllerError as error:
+            failure = f"The controller gave up at {_when(plant, len(statuses))}. {error}"
+    done = len(statuses)
+    return Run(controller, y_log[:done], measured[:done], u_log[:done], statuses, times[:done], failure)
+
+
+def _when(plant: Plant, sample: int) -> str:
+    return f"t = {sample * plant.dt:g} {plant.time_unit}".strip()
+
+
+def _selector(positions: list[int]) -> Any:
+    """A slice where one will do, since it is several times quicker."""
+    return slice(len(positions)) if positions == list(range(len(positions))) else positions
+
+
+def _shaped(move: Any, shape: tuple[int]) -> Array:
+    if move is None or np.size(move) != shape[0]:
+        raise ValueError(f"A controller's step must return {shape[0]} inputs, not {move!r}.")
+    return np.asarray(move, dtype=float).reshape(shape)
+
+
+def _setpoints(table: Array, wiring: Wiring, preview: int) -> Callable[[int], Setpoint]:
+    pairs = zip(wiring.output_names, wiring.outputs, strict=True)
+    columns = {name: table[:, at] for name, at in pairs if not np.isnan(table[0, at])}
+    changes = np.append(True, (np.diff(table, axis=0) != 0)[:, ~np.isnan(table[0])].any(axis=1))
+    starts, stretch = np.flatnonzero(changes), (np.cumsum(changes) - 1).tolist()
+    steady = [{name: float(column[k]) for name, column in columns.items()} for k in starts]
+
+    def at(k: int) -> Setpoint:
+        if not preview or stretch[k] == stretch[min(k + preview, len(table) - 1)]:
+            return steady[stretch[k]]
+        return {name: column[k + 1 : k + 1 + preview] for name, column in columns.items()}
+
+    return at

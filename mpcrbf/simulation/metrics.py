@@ -1,0 +1,117 @@
+"""How well a run went, from the true outputs."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from ..core.plant import Plant
+from ..core.signals import names_of
+from ..core.types import Array
+from .loop import Conditions, Run
+
+SETTLING_BAND = 0.05
+HEADINGS = {
+    "cost": "cost",
+    "iae": "IAE",
+    "ise": "ISE",
+    "overshoot": "overshoot %",
+    "settling_time": "settling",
+    "offset": "offset",
+    "travel": "travel",
+    "violations": "violations",
+    "failed_solves": "failed",
+    "rejected": "rejected",
+    "step_time": "step µs",
+}
+"""Every metric is better when lower."""
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """What all of a scenario's controllers are measured against. Limits are (lows, highs)."""
+
+    weights: Array
+    move_weights: Array
+    output_limits: Array
+    input_limits: Array
+
+
+def family(metric: str) -> str:
+    """"iae" for "iae[T]"."""
+    return metric.partition("[")[0]
+
+
+def stage_costs(run: Run, plant: Plant, conditions: Conditions, yardstick: Yardstick) -> Array:
+    """weight (y - setpoint)^2 + move_weight (u[k] - u[k-1])^2 at each sample."""
+    errors = np.nan_to_num(run.y - conditions.setpoints[: len(run.y)])
+    moves = np.diff(run.u, axis=0, prepend=[plant.nominal_input])
+    return errors**2 @ yardstick.weights + moves**2 @ yardstick.move_weights
+
+
+def measure(run: Run, plant: Plant, conditions: Conditions, yardstick: Yardstick) -> dict[str, float]:
+    """With several outputs or inputs, a metric is given for each, as in "iae[T]"."""
+    tracked = np.flatnonzero(~np.isnan(conditions.setpoints[0]))
+    names, setpoints = names_of(plant.outputs), conditions.setpoints[: len(run.y)]
+    events = _events(conditions, len(run.y))
+    tracking = {
+        names[i]: _tracking(run.y[:, i], setpoints[:, i], events, plant.outputs[i].noise, plant.dt)
+        for i in tracked
+    }
+    with np.errstate(over="ignore"):
+        result = {"cost": float(stage_costs(run, plant, conditions, yardstick).sum())}
+    for metric in ("iae", "ise", "overshoot", "settling_time", "offset"):
+        result |= _keyed(metric, {name: values[metric] for name, values in tracking.items()})
+    travel = np.abs(np.diff(run.u, axis=0, prepend=[plant.nominal_input])).sum(axis=0)
+    result |= _keyed("travel", dict(zip(names_of(plant.inputs), travel.tolist(), strict=True)))
+    if run.failure:
+        # A run that ended early must never look better than one that finished.
+        result = dict.fromkeys(result, np.inf)
+    broken = _outside(run.y, yardstick.output_limits) | _outside(run.u, yardstick.input_limits)
+    return result | {
+        "violations": float(broken.sum()),
+        "failed_solves": float(sum(status.solve_failed for status in run.statuses)),
+        "rejected": float(sum(status.sample_rejected for status in run.statuses)),
+        "step_time": float(np.median(run.step_times) * 1e6) if len(run.y) else np.nan,
+    }
+
+
+def _keyed(metric: str, values: dict[str, float]) -> dict[str, float]:
+    return {metric if len(values) == 1 else f"{metric}[{name}]": v for name, v in values.items()}
+
+
+def _outside(values: Array, limits: Array) -> Array:
+    slack = 1e-9 * np.abs(values)
+    result: Array = ((values + slack < limits[0]) | (values - slack > limits[1])).any(axis=1)
+    return result
+
+
+def _events(conditions: Conditions, samples: int) -> list[int]:
+    """The samples at which a setpoint or a disturbance starts to change, and the end."""
+    outside = np.nan_to_num(np.hstack([conditions.setpoints, conditions.parameters])[:samples])
+    moving = np.diff(outside, axis=0, prepend=outside[:1]) != 0
+    starting = moving & ~np.roll(moving, 1, axis=0)
+    return [0, *np.flatnonzero(starting.any(axis=1)).tolist(), samples]
+
+
+def _tracking(y: Array, setpoint: Array, events: list[int], noise: float, dt: float) -> dict[str, float]:
+    """Overshoot and settling are the worst of the setpoint steps, each until the next event."""
+    error = y - setpoint
+    overshoots, settling = [], []
+    for start, end in pairwise(events if len(y) else []):
+        step = setpoint[start] - (setpoint[start - 1] if start else y[0])
+        # A step that is lost in the noise, or is the start of a ramp, has no step response.
+        if abs(step) > max(10 * noise, 0.02 * np.ptp(setpoint), 1e-9 * abs(y[0])) and end > start + 1:
+            overshoots.append(max(0.0, 100 * (error[start:end] / step).max()))
+            outside = np.abs(error[start:end]) > max(SETTLING_BAND * abs(step), 2 * noise)
+            last = np.flatnonzero(outside).max(initial=-1) + 1
+            settling.append(last * dt if last < end - start else np.inf)
+    tail = error[max(len(y) - max(len(y) // 10, 1), (events[-2] + len(y)) // 2) :]
+    with np.errstate(over="ignore"):
+        return {
+            "iae": float(np.abs(error).sum() * dt),
+            "ise": float((error**2).sum() * dt),
+            "overshoot": float(max(overshoots, default=np.nan)),
+            "settling_time": float(max(settling, default=np.nan)),
+            "offset": float(abs(tail.mean())) if len(tail) else np.nan,
+        }

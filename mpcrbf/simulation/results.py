@@ -1,0 +1,124 @@
+"""What a scenario's run gives back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..core.controller import Controller
+from ..core.figures import Target
+from ..core.plant import Plant
+from ..core.signals import names_of, position
+from ..core.tables import shown, text_table
+from ..core.types import Array
+from .loop import Conditions, Run
+from .metrics import HEADINGS, Yardstick, family, measure, stage_costs
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """`results["mpc"]` is one controller's `Run`."""
+
+    plant: Plant
+    conditions: Conditions
+    yardstick: Yardstick
+    runs: Mapping[str, Run]
+    seed: int
+
+    def __getitem__(self, name: str) -> Run:
+        position(name, list(self.runs), "controller")
+        return self.runs[name]
+
+    @property
+    def time(self) -> Array:
+        return np.arange(len(self.conditions.noise)) * self.plant.dt
+
+    @property
+    def controllers(self) -> dict[str, Controller]:
+        """The copies that ran, as the run left them."""
+        return {name: run.controller for name, run in self.runs.items()}
+
+    @property
+    def failures(self) -> dict[str, str]:
+        return {name: run.failure for name, run in self.runs.items() if run.failure}
+
+    @cached_property
+    def scores(self) -> dict[str, dict[str, float]]:
+        """The metrics as plain numbers, by controller."""
+        judged_by = self.plant, self.conditions, self.yardstick
+        return {name: measure(run, *judged_by) for name, run in self.runs.items()}
+
+    @property
+    def metrics(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame.from_dict(self.scores, orient="index").rename_axis("controller")
+
+    def costs(self, controller: str) -> Array:
+        """The cost at each sample."""
+        return stage_costs(self[controller], self.plant, self.conditions, self.yardstick)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The trajectories, indexed by controller and time."""
+        import pandas as pd
+
+        frames = {
+            name: pd.DataFrame(self._columns(run), pd.Index(self.time[: len(run.y)], name="time"))
+            for name, run in self.runs.items()
+        }
+        return pd.concat(frames, names=["controller"])
+
+    def plot(self, path: Target = None) -> "Figure":
+        """Save the picture to `path`, or show it."""
+        from .plots import plot_results
+
+        return plot_results(self, path)
+
+    def __repr__(self) -> str:
+        notes = [f"{name}: {failure}" for name, failure in self.failures.items()]
+        return "\n".join([metrics_table(self.scores), *notes])
+
+    def _columns(self, run: Run) -> dict[str, object]:
+        plant, done = self.plant, len(run.y)
+        columns: dict[str, object] = {}
+        for i, name in enumerate(names_of(plant.outputs)):
+            columns |= {name: run.y[:, i], f"{name} measured": run.measured[:, i]}
+            columns[f"{name} setpoint"] = self.conditions.setpoints[:done, i]
+        columns |= dict(zip(names_of(plant.inputs), run.u.T, strict=True))
+        columns |= {plant.parameters[i].name: self.conditions.parameters[:done, i] for i in self.disturbed}
+        for flag in ("ok", "solve_failed", "sample_rejected", "novel"):
+            columns.setdefault(flag, [getattr(status, flag) for status in run.statuses])
+        return columns
+
+    @property
+    def disturbed(self) -> list[int]:
+        """The positions of the parameters that left their nominal values."""
+        changed = (self.conditions.parameters != self.plant.nominal_parameters).any(axis=0)
+        return [int(i) for i in np.flatnonzero(changed)]
+
+
+def metrics_table(scores: Mapping[str, Mapping[str, float]]) -> str:
+    """A row a controller. With several signals, a metric's further values go on lines below."""
+    first = next(iter(scores.values()))
+    groups = {name: [key for key in first if family(key) == name] for name in HEADINGS}
+    groups = {name: keys for name, keys in groups.items() if keys}
+    depth = max(map(len, groups.values()))
+
+    def signal(name: str, line: int) -> str:
+        keys = groups.get(name, [])
+        return keys[line][len(name) + 1 : -1] if line < len(keys) else ""
+
+    rows = []
+    for controller, values in scores.items():
+        for line in range(depth):
+            signals = ", ".join(filter(None, (signal("iae", line), signal("travel", line))))
+            cells = [shown(values[keys[line]]) if line < len(keys) else "" for keys in groups.values()]
+            rows.append(["" if line else controller, *[signals] * (depth > 1), *cells])
+    header = ["controller", *["signals"] * (depth > 1), *(HEADINGS[name] for name in groups)]
+    return text_table(header, rows, left=1 + (depth > 1))

@@ -1,0 +1,41 @@
+"""Values that change with time."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.signals import number
+from ..core.types import Array, Indices
+
+
+@dataclass(frozen=True)
+class Ramp:
+    """Straight lines between `{time: value}` points, as for a slow drift."""
+
+    points: Mapping[float, float]
+
+
+Schedule = float | Mapping[float, float] | Ramp | Callable[[float], float]
+
+
+def sample_at(time: float | Array, dt: float) -> Indices:
+    """The first sample at or after `time`, whatever the rounding of time / dt."""
+    return np.ceil(np.asarray(time) / dt - 1e-6).astype(np.intp)
+
+
+def sampled(schedule: Schedule, name: str, before: float, dt: float, samples: int) -> Array:
+    """The value at each sample. It is `before` until the schedule's first time."""
+    what, k = f"A value of {name!r}", np.arange(samples)
+    if callable(schedule):
+        return np.array([number(schedule(time), what) for time in (k * dt).tolist()])
+    points = schedule.points if isinstance(schedule, Ramp) else schedule
+    if not isinstance(points, Mapping):
+        return np.full(samples, number(points, what))
+    pairs = [(number(t, f"A time of {name!r}", least=0), number(v, what)) for t, v in points.items()]
+    if not pairs:
+        raise ValueError(f"The schedule of {name!r} is empty. Give {{time: value}}.")
+    times, values = np.array(sorted(pairs)).T
+    if isinstance(schedule, Ramp):
+        return np.interp((k + 1e-9) * dt, times, values, left=before).astype(float)
+    return np.append(before, values)[np.searchsorted(sample_at(times, dt), k, side="right")]

@@ -1,0 +1,46 @@
+"""Connecting a controller's signals to a plant's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..core.controller import Controller
+from ..core.plant import Plant
+from ..core.signals import names_of, position
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """Where the controller's signals stand among the plant's. Other inputs stay nominal."""
+
+    inputs: list[int]
+    outputs: list[int]
+    disturbances: list[int]
+    output_names: tuple[str, ...]
+    """The controller's names for its outputs."""
+
+    @classmethod
+    def of(cls, controller: Controller, plant: Plant) -> "Wiring":
+        if not all(callable(getattr(controller, name, None)) for name in ("reset", "step")):
+            raise TypeError(f"A controller needs `reset` and `step`; {controller!r} lacks them.")
+        dt = getattr(controller, "dt", None)
+        if dt is not None and abs(dt / plant.dt - 1) > 0.02:
+            raise ValueError(
+                f"The controller steps by {dt:g} but the plant by {plant.dt:g}. "
+                "Give the plant that `dt`, or learn the model from data with the plant's."
+            )
+        inputs, outputs = (getattr(controller, group, ()) for group in ("inputs", "outputs"))
+        known = getattr(controller, "disturbances", ()) if inputs else plant.measured
+        measured = _matched(known, plant.measured, "measured disturbance") if known else []
+        return cls(
+            _matched(inputs, names_of(plant.inputs), "input"),
+            _matched(outputs, names_of(plant.outputs), "output"),
+            [names_of(plant.parameters).index(plant.measured[i]) for i in measured],
+            tuple(outputs) or names_of(plant.outputs),
+        )
+
+
+def _matched(own: Sequence[str], known: Sequence[str], kind: str) -> list[int]:
+    """By name; or by position, for a controller that shares no name with the plant."""
+    if not own or (len(own) == len(known) and not set(own) & set(known)):
+        return list(range(len(known)))
+    return [position(name, known, f"plant {kind}") for name in own]

@@ -1,0 +1,1 @@
+"""Bundled scenarios. Each script defines `scenario`, and is an example to copy."""

@@ -27,7 +27,9 @@ class GaussNewton:
         self._guess = arrays["guess"].reshape(horizon, -1)
         self._w, self._merit = arrays["w"].reshape(-1), arrays["merit"]
         self._penalties = arrays["penalties"] = np.ones(problem.outputs)
-        self._multipliers = arrays["multipliers"] = np.zeros((horizon, 2 * inputs + problem.outputs))
+        self._multipliers = arrays["multipliers"] = np.zeros(
+            (horizon, 2 * inputs + problem.outputs)
+        )
         self._qp: daqp.Model | None = None
         self._constrained = False
         self.tolerance, self.iterations = 1e-2, 20
@@ -68,13 +70,15 @@ class GaussNewton:
         if not self._constrained:
             return True
         self._calls[2]()
-        arrays, inputs = self.arrays, self.problem.inputs
+        arrays = self.arrays
         slopes = arrays["slopes"].reshape(-1, len(self._w))
         above, below = arrays["room_above"].reshape(-1), arrays["room_below"].reshape(-1)
         if self._qp is None:
             self._qp = self._new_qp(slopes, above, below)
         last = self._multipliers.reshape(-1)
-        warm = self._senses + (last != 0) * np.where(last < 0, ACTIVE + LOWER, ACTIVE).astype(np.intc)
+        warm = self._senses + (last != 0) * np.where(last < 0, ACTIVE + LOWER, ACTIVE).astype(
+            np.intc
+        )
         for senses in (warm, self._senses):
             if self._qp.update(A=slopes, bupper=above, blower=below, sense=senses) >= 0:
                 w, cost, flag, info = self._qp.solve()
@@ -92,7 +96,9 @@ class GaussNewton:
         weights[:, -self.problem.outputs :] = self._penalties / 2
         self._senses = np.where(weights.ravel() > 0, SOFT, 0).astype(np.intc)
         qp, size, open_ = daqp.Model(), len(self._w), np.full(len(above), np.inf)
-        qp.setup(np.eye(size), np.zeros(size), np.ones_like(slopes), open_, -open_, self._senses.copy())
+        qp.setup(
+            np.eye(size), np.zeros(size), np.ones_like(slopes), open_, -open_, self._senses.copy()
+        )
         qp.settings = {"primal_tol": 1e-9, "iter_limit": 50 * len(above)}
         softness = SOFTNESS / np.maximum(weights.ravel(), 1)
         qp.soft_weights(rho_l=softness, rho_u=softness, w_l=weights.ravel(), w_u=weights.ravel())

@@ -25,7 +25,10 @@ class Ipopt:
         horizon, inputs, outputs = problem.horizon, problem.inputs, problem.outputs
         stage = _stage(problem)
         variables = ca.MX.sym("variables", inputs + problem.states + outputs, horizon)
-        start, settings = ca.MX.sym("x", problem.states), ca.MX.sym("s", problem.stage.size, horizon)
+        start, settings = (
+            ca.MX.sym("x", problem.states),
+            ca.MX.sym("s", problem.stage.size, horizon),
+        )
         shared = stage.mx_in()[3:]
         before = ca.horzcat(start, variables[inputs:-outputs, :-1])
         costs, constraints = stage.map(horizon)(before, variables, settings, *shared)
@@ -41,7 +44,14 @@ class Ipopt:
         """The moves, a row a stage, starting from the guess; None if IPOPT fails."""
         problem, arrays, horizon = self.problem, self.arrays, self.problem.horizon
         x, context = evaluate(problem.present, *(arrays[n] for n in problem.present.name_in()))
-        given = [x, arrays["stages"], arrays["tuning"], context, arrays["theta"], arrays["penalties"]]
+        given = [
+            x,
+            arrays["stages"],
+            arrays["tuning"],
+            context,
+            arrays["theta"],
+            arrays["penalties"],
+        ]
         if not np.isfinite(x).all() or any(np.isnan(values).any() for values in given):
             return None
         t, margins = problem.tuning.views(arrays["tuning"]), arrays["margins"].reshape(horizon, -1)
@@ -50,7 +60,11 @@ class Ipopt:
         last = x[-problem.inputs :]
         forced = last.clip(t.u_low, t.u_high) - last
         rates[:, 0] = np.minimum(rates[0, 0], forced), np.maximum(rates[1, 0], forced)
-        anywhere, none, soft = np.full(len(x), np.inf), np.zeros(len(x)), np.full(problem.outputs, np.inf)
+        anywhere, none, soft = (
+            np.full(len(x), np.inf),
+            np.zeros(len(x)),
+            np.full(problem.outputs, np.inf),
+        )
 
         def rows(*parts: Array) -> Array:
             return np.hstack([np.broadcast_to(p, (horizon, p.shape[-1])) for p in parts]).ravel()

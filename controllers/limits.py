@@ -49,7 +49,7 @@ class Bounds:
     def clip(self, u: Array, previous: Array) -> Array:
         """Where the two disagree, the range wins over the rate."""
         within_rate = np.minimum(np.maximum(u, previous + self.rates[0]), previous + self.rates[1])
-        return np.minimum(np.maximum(within_rate, self.inputs[0]), self.inputs[1])
+        return np.asarray(np.minimum(np.maximum(within_rate, self.inputs[0]), self.inputs[1]))
 
 
 def by_name(values: Mapping[str, T] | None, what: str) -> dict[str, T]:

@@ -13,10 +13,11 @@ from mpcrbf.core.equation_plant import EquationPlant
 from mpcrbf.core.kernel import Kernels
 from mpcrbf.core.plant_system import system_of
 from mpcrbf.core.signals import count, position, vector
-from mpcrbf.core.system import System
-from mpcrbf.core.types import Array
+from mpcrbf.core.system import Group, System
+from mpcrbf.core.types import Array, Mask
 from mpcrbf.dynamics.estimator import Estimator
 from mpcrbf.dynamics.model import Model
+from mpcrbf.dynamics.watch import IMPOSSIBLE
 
 from .limits import Bounds, by_name
 
@@ -54,7 +55,7 @@ class ModelBased(Controller):
         self._gave_way = arrays["gave_way"] = np.zeros(len(self.outputs))
         self._held: dict[str, Any] | None = None
         self._interpreted = True
-        self._started = self._told = self._fallback = self._bad_extra = False
+        self._started = self._told = self._fallback = False
         self._know_disturbances = not self.disturbances
         self._failures = self._bad_extras = 0
 
@@ -117,7 +118,10 @@ class ModelBased(Controller):
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {name: copy.copy(v) if isinstance(v, dict | list) else v for name, v in self._settings.items()}
+        return {
+            name: copy.copy(v) if isinstance(v, dict | list) else v
+            for name, v in self._settings.items()
+        }
 
     @property
     def model(self) -> Model | EquationPlant:
@@ -160,8 +164,17 @@ class ModelBased(Controller):
         estimator = self._estimator
         if disturbance is None and self.disturbances:
             raise ValueError(f"Pass `disturbance`, with values for {list(self.disturbances)}.")
-        d = vector(() if disturbance is None else disturbance, self.disturbances, "disturbance", finite=False)
-        u = estimator.u if applied is None else vector(applied, self.inputs, "applied", finite=False)
+        d = vector(
+            () if disturbance is None else disturbance,
+            self.disturbances,
+            "disturbance",
+            finite=False,
+        )
+        u = (
+            estimator.u
+            if applied is None
+            else vector(applied, self.inputs, "applied", finite=False)
+        )
         good_d, good_u = _readable(self._system.disturbances, d), _readable(self._system.inputs, u)
         if not self._started:
             guess = self._system.inputs.centre.clip(*self._bounds.inputs)
@@ -174,7 +187,7 @@ class ModelBased(Controller):
         if not self._know_disturbances:
             estimator.d[:], self._know_disturbances = self._measured, True
             estimator.reset()
-        good = good_d.all() and (applied is None or good_u.all())
+        good = bool(good_d.all() and (applied is None or good_u.all()))
         self._bad_extras = 0 if good else self._bad_extras + 1
         self._plain = good and not self.disturbances
         self._observe()
@@ -204,8 +217,10 @@ class ModelBased(Controller):
             return
         handler, last = self._settings["on_failure"], self._estimator.u
         if handler is None:
-            cause = "No move could be computed" if self._failures > self._patience else (
-                "A measurement has been missing, spiking or frozen"
+            cause = (
+                "No move could be computed"
+                if self._failures > self._patience
+                else ("A measurement has been missing, spiking or frozen")
             )
             raise ControllerError(
                 f"{cause} for {max(self._failures, coasted)} steps in a row. Check the plant and "
@@ -252,5 +267,5 @@ def setpoint_paths(setpoint: Setpoint, outputs: tuple[str, ...]) -> dict[int, Ar
     return paths
 
 
-def _readable(group: Any, values: Array) -> Any:
-    return np.abs(values - group.centre) < 1e4 * group.spread
+def _readable(group: Group, values: Array) -> Mask:
+    return np.asarray(np.abs(values - group.centre) < IMPOSSIBLE * group.spread)

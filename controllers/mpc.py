@@ -1,12 +1,14 @@
 """Model-predictive control on a learned model or a plant's true equations."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from mpcrbf.core.controller import keywords
 from mpcrbf.core.equation_plant import EquationPlant
 from mpcrbf.core.signals import count, number, position
+from mpcrbf.core.system import Group
 from mpcrbf.core.types import Array
 from mpcrbf.dynamics.model import Model
 
@@ -42,7 +44,7 @@ class MPC(ModelBased):
         patience: int = PATIENCE,
         on_failure: Handler | None = None,
     ) -> None:
-        settings = {name: value for name, value in locals().items() if name in _SETTINGS}
+        settings = keywords(locals())
         super().__init__(model, settings)
         delay = self._system.delay
         horizon = HORIZON + delay if horizon is None else horizon
@@ -129,10 +131,6 @@ class MPC(ModelBased):
         self._fast.forget()
 
 
-def _seen(group: Any) -> Array:
+def _seen(group: Group) -> Array:
     """The scaled range of the training data, with a margin."""
-    result: Array = group.scale(np.array([group.low, group.high])) + [[-SEEN_MARGIN], [SEEN_MARGIN]]
-    return result
-
-
-_SETTINGS = MPC.__init__.__code__.co_varnames[2 : MPC.__init__.__code__.co_argcount + MPC.__init__.__code__.co_kwonlyargcount]
+    return np.array([group.scale(group.low) - SEEN_MARGIN, group.scale(group.high) + SEEN_MARGIN])

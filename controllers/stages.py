@@ -105,8 +105,12 @@ class Stages:
         plan = self.plan.pack(u=at.u + dx[-inputs:], move=at.move + change, y=at.y + output @ dx)
         y, size = plan[-problem.outputs :], ca.sumsqr(dx[-inputs:])
         # A first move that has to jump into the range must not be held to the rate.
-        low = ca.vertcat(t.u_low, ca.if_else(at.move < t.rate_low, at.move, t.rate_low), t.y_low + margin)
-        high = ca.vertcat(t.u_high, ca.if_else(at.move > t.rate_high, at.move, t.rate_high), t.y_high - margin)
+        low = ca.vertcat(
+            t.u_low, ca.if_else(at.move < t.rate_low, at.move, t.rate_low), t.y_low + margin
+        )
+        high = ca.vertcat(
+            t.u_high, ca.if_else(at.move > t.rate_high, at.move, t.rate_high), t.y_high - margin
+        )
         after = tally.pack(
             size=v.size + v.discount * size + 0 * ca.sum1(y),
             breach=v.breach + ca.sum1(positive(low - plan) + positive(plan - high)),
@@ -132,7 +136,9 @@ class Stages:
 
     def _matrices(self, at: Expr) -> tuple[Expr, Expr, Expr]:
         """A, B and C of dx+ = A dx + B du, dy = C dx+."""
-        a, b = ca.horzsplit(self._step.matrix(at.step_slopes), [0, self.problem.states, self._step.columns])
+        a, b = ca.horzsplit(
+            self._step.matrix(at.step_slopes), [0, self.problem.states, self._step.columns]
+        )
         return a + b @ self._last_input, b, self._output.matrix(at.output_slopes)
 
 
@@ -179,13 +185,16 @@ def _linearise(stages: Stages) -> ca.Function:
     )
     guesses, settings, margins = map(ca.horzsplit, along.values())
     x, context = problem.present(*now.values())
-    points, gains = [], []
+    points: list[Expr] = []
+    gains: list[Expr] = []
     for guess, stage in zip(guesses, settings, strict=True):
         x, point = stages.roll(x, guess, stage, now["tuning"], context, now["theta"])
         points.append(point)
     to_go = ca.MX.zeros(stages.sweep.size1_in(0))
     for k in reversed(range(horizon)):
-        to_go, gain = stages.sweep(to_go, points[k], settings[k], margins[k], now["tuning"], context)
+        to_go, gain = stages.sweep(
+            to_go, points[k], settings[k], margins[k], now["tuning"], context
+        )
         gains.insert(0, gain)
     results = {"points": ca.horzcat(*points), "gains": ca.horzcat(*gains)}
     return function("linearise", now | along, results | {"merit": to_go[: 1 + problem.outputs]})

@@ -6,7 +6,12 @@ from typing import Annotated
 
 import typer
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
 Out = Annotated[Path, typer.Option(help="The folder for pictures and other files.")]
 OUT = Path("mpcrbf-out")
 
@@ -18,7 +23,11 @@ def run(scenario: str, seed: int = 0, out: Out = OUT) -> None:
 
     from . import __path__ as folders
 
-    path = Path(scenario) if Path(scenario).is_file() else Path(folders[-1], "scenarios", f"{scenario}.py")
+    path = (
+        Path(scenario)
+        if Path(scenario).is_file()
+        else Path(folders[-1], "scenarios", f"{scenario}.py")
+    )
     typer.echo(f"Setting up {path.stem}: exciting the plant and learning its model", err=True)
     loaded = runpy.run_path(str(path))["scenario"]
     typer.echo("Running the closed loop", err=True)
@@ -43,7 +52,11 @@ def identify(
     data = read_data(file, inputs.split(","), outputs.split(","), dt)
     model = identification.identify(data)
     model.save(out / f"{file.stem}.model.json")
-    picture(lambda f: f.subplots().plot(data.y, "k", model.simulate(data)), (9, 3), out / f"{file.stem}.png")
+    picture(
+        lambda f: f.subplots().plot(data.y, "k", model.simulate(data)),
+        (9, 3),
+        out / f"{file.stem}.png",
+    )
     typer.echo(model)
 
 

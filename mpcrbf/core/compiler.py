@@ -90,7 +90,9 @@ class Library:
         if self.load() or not (command := compiler_command()):
             return self.load()
         if self._job is None:
-            self._job = threading.Thread(target=self._run, args=(command, self._path()), daemon=True)
+            self._job = threading.Thread(
+                target=self._run, args=(command, self._path()), daemon=True
+            )
             self._job.start()
         if wait:
             self._job.join()

@@ -94,3 +94,13 @@ class Controller(ABC):
         for name in changes:
             position(name, list(settings), "setting")
         return settings | dict(changes)
+
+
+def keywords(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """A constructor's settings, from its `locals()`: all but the controller and its subject."""
+    skipped = ("self", "model", "data", "__class__")
+    return {
+        name: dict(value) if isinstance(value, Mapping) else value
+        for name, value in arguments.items()
+        if name not in skipped
+    }

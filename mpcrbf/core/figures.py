@@ -31,7 +31,9 @@ def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 
 
-def picture(draw: Callable[["Figure"], None], size: tuple[float, float], path: Target) -> "Figure":
+def picture(
+    draw: Callable[["Figure"], object], size: tuple[float, float], path: Target
+) -> "Figure":
     """Draw, then save to `path` or, without one, show where there is a screen."""
     import matplotlib
     from matplotlib.figure import Figure

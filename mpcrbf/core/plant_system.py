@@ -35,7 +35,9 @@ def _system(plant: EquationPlant) -> System:
     visited = _step_responses(plant, inputs)
     reach = np.abs(np.array([y_k for *_, y_k in visited] + [y]) - y).max(axis=0) / np.sqrt(3)
     everywhere = np.full(len(y), np.inf)
-    outputs = Group(names_of(plant.outputs), y, np.where(reach > 0, reach, 1), -everywhere, everywhere)
+    outputs = Group(
+        names_of(plant.outputs), y, np.where(reach > 0, reach, 1), -everywhere, everywhere
+    )
 
     def rest(_: Array, u: Array, d: Array) -> Array:
         p, x = theta.copy(), start
@@ -53,14 +55,18 @@ def _system(plant: EquationPlant) -> System:
     sensor = (np.array([s.noise for s in plant.outputs]) / outputs.spread) ** 2 + 1e-8
     slow = sensor / gain**2
     noise = Noise(sensor, 1e-3 * slow, SLOWEST_DRIFT**2 * slow, 0 * sensor, gain)
-    return System(equations, theta, inputs, outputs, disturbances, plant.dt, noise, rest, plant.delay)
+    return System(
+        equations, theta, inputs, outputs, disturbances, plant.dt, noise, rest, plant.delay
+    )
 
 
 def _group(signals: Sequence[Signal]) -> Group:
     low, high = np.array([signal.limits for signal in signals]).reshape(-1, 2).T
     centre = nominal_of(signals)
     ranged = np.isfinite(high - low) & (high > low)
-    spread = np.where(ranged, (high - low) / np.sqrt(12), np.where(centre == 0, 1, 0.1 * abs(centre)))
+    spread = np.where(
+        ranged, (high - low) / np.sqrt(12), np.where(centre == 0, 1, 0.1 * abs(centre))
+    )
     return Group(names_of(signals), centre, spread, low, high)
 
 
@@ -117,7 +123,9 @@ def _equations(
         k2 = plant.rate_function(x + h / 2 * k1, held, p)
         k3 = plant.rate_function(x + h / 2 * k2, held, p)
         x = x + h / 6 * (k1 + 2 * (k2 + k3) + plant.rate_function(x + h * k3, held, p))
-    y = (plant.output_function(state[:size] * scale, p) - ca.DM(outputs.centre)) / ca.DM(outputs.spread)
+    y = (plant.output_function(state[:size] * scale, p) - ca.DM(outputs.centre)) / ca.DM(
+        outputs.spread
+    )
     # b pushes the state the shortest way that moves each output by b.
     slope = ca.Function("slope", [state, d, theta], [ca.jacobian(y, state)[:, :size]])
     start = np.append(plant.start()[0] / plant.state_scale, np.zeros(len(inputs)))

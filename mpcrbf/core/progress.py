@@ -19,7 +19,9 @@ def progress(title: str, total: int | None = None) -> Iterator[Callable[..., Non
 
     text = TextColumn("{task.description}", markup=False)
     columns = text, BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+    ) as bar:
         task = bar.add_task(title, total=total)
 
         def report(stage: str = "", advance: int = 0) -> None:

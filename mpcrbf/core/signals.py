@@ -67,7 +67,11 @@ def number(value: Any, what: str, *, least: float = -math.inf, above: float = -m
 
 def count(value: Any, what: str, least: int = 1, most: float = math.inf) -> int:
     """`value` as a whole number within its bounds."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
         bound = f"from {least} to {most:,}" if most < math.inf else f"of at least {least}"
         raise ValueError(f"{what} must be a whole number {bound}, not {value!r}.")
     return int(value)

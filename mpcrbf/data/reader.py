@@ -7,7 +7,9 @@ from ..core.signals import position
 from .dataset import Dataset
 
 
-def read_data(path: PathLike, inputs: Sequence[str], outputs: Sequence[str], dt: float = 1.0) -> Dataset:
+def read_data(
+    path: PathLike, inputs: Sequence[str], outputs: Sequence[str], dt: float = 1.0
+) -> Dataset:
     import pandas as pd
 
     table = pd.read_csv(path)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.signals import count, position
-from ..core.types import Array
+from ..core.types import Array, Mask
 
 Counts = int | Mapping[str, int]
 MOST_LAGS = 50
@@ -74,11 +74,15 @@ class Window:
     def rows(self, y: Array, v: Array) -> tuple[Array, Array]:
         """Regressors and targets, for the windows that span no missing value."""
         x, target = self.regressors(y, v)[:-1], y[1:]
-        whole = ~(np.isnan(x).any(axis=1) | np.isnan(target).any(axis=1))
+        whole = complete(x) & complete(target)
         for i, delay in enumerate(self.delays):
             for age in range(delay):
                 whole &= ~np.isnan(_aged(v[:-1, i], age))
         return x[whole], target[whole]
+
+
+def complete(rows: Array) -> Mask:
+    return np.asarray(~np.isnan(rows).any(axis=1))
 
 
 def held(values: Array) -> Array:

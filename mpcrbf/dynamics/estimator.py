@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.compiler import Library
-from ..core.kernel import Kernels, Record, evaluate, function, largest
+from ..core.kernel import Kernels, evaluate, function, largest
 from ..core.signals import vector
 from ..core.system import Equations, System
 from ..core.types import Array
 from .kalman import Belief, belief_numbers, belief_record, noise_numbers, noise_symbols
 from .watch import judge, watch_record
 
-PASSING_SHARE, LASTING_SHARE = 0.05, 0.5
+PASSING_SHARE, LASTING_SHARE = 0.01, 1.0
 """How a trend in the errors is put down to a passing and to a lasting disturbance."""
 
 
@@ -28,7 +28,10 @@ class Estimator:
 
     def __init__(self, system: System) -> None:
         self.system = system
-        self._belief, self._watch = belief_record(system.equations), watch_record(len(system.outputs))
+        self._belief, self._watch = (
+            belief_record(system.equations),
+            watch_record(len(system.outputs)),
+        )
         self._memory, self._next = np.zeros((2, self._belief.size + self._watch.size))
         groups = system.outputs, system.inputs, system.disturbances
         self.arrays = {
@@ -101,7 +104,7 @@ def _library(equations: Equations) -> Library:
     expected, variance, slope = belief.expect(d)
     verdict = judge(y, expected, variance + noise.sensor, past, noise)
     unexplained = verdict.excess * (variance + noise.sensor)
-    belief.widen(PASSING_SHARE * unexplained, LASTING_SHARE * verdict.excess * noise.drift)
+    belief.widen(PASSING_SHARE * unexplained, LASTING_SHARE * unexplained / noise.gain**2)
     belief.correct(y - expected, slope, noise.sensor, verdict.used)
 
     memory = watch.pack(**verdict.memory, estimate=equations.output(belief.x, d, theta))

@@ -50,12 +50,13 @@ def filtered(system: System, track: Track, start: Array | None = None) -> list[A
 def settled_state(system: System, track: Track) -> Array:
     """The state after the last row, with no unknown disturbance."""
     noise = replace(system.noise, drift=0 * system.noise.drift, gain=np.inf * system.noise.gain)
-    belief = filtered(replace(system, noise=noise), track)[0][-1]
+    belief: Array = filtered(replace(system, noise=noise), track)[0][-1]
     return belief[belief_record(system.equations).slices["x"]]
 
 
 def free_run(system: System, state: Array, drivers: Array) -> Array:
-    step, parts = _free_step(system.equations), [np.empty((0, len(system.outputs)))]
+    step = _free_step(system.equations)
+    parts: list[Array] = [np.empty((0, len(system.outputs)))]
     for start in range(0, len(drivers), 65536):
         states, y = scan(step, state, [drivers[start : start + 65536]], [system.theta])
         state = states[-1]
@@ -107,7 +108,9 @@ def fitted_noise(system: System, tracks: list[Track]) -> Noise:
 def forecast_step(equations: Equations) -> ca.Function:
     """(belief, drivers, theta, noise) -> (belief, outputs, their variance, novelty)."""
     packed, belief, inputs, noise = _symbols(equations)
-    u, d = ca.vertsplit(inputs["drivers"], [0, equations.step.size1_in(1), inputs["drivers"].numel()])
+    u, d = ca.vertsplit(
+        inputs["drivers"], [0, equations.step.size1_in(1), inputs["drivers"].numel()]
+    )
     belief.predict(u, d, noise)
     y, variance, _ = belief.expect(d)
     results = {"after": belief.pack(), "y": y, "variance": variance, "novelty": belief.novelty}
@@ -127,7 +130,9 @@ def _forecast_steps(equations: Equations, steps: int) -> ca.Function:
 @functools.lru_cache(maxsize=32)
 def _filter_step(equations: Equations) -> ca.Function:
     packed, belief, inputs, noise = _symbols(equations)
-    u, d = ca.vertsplit(inputs["drivers"], [0, equations.step.size1_in(1), inputs["drivers"].numel()])
+    u, d = ca.vertsplit(
+        inputs["drivers"], [0, equations.step.size1_in(1), inputs["drivers"].numel()]
+    )
     y, blind = ca.SX.sym("y", belief.b.numel()), ca.SX.sym("blind")
     noise.process = noise.process + blind
     belief.predict(u, d, noise)

@@ -13,7 +13,7 @@ from ..core.system import Equations, Noise
 from ..core.types import Array, Expr
 
 NOVEL_DRIFT = 0.01
-"""What a unit of novelty adds to the drift of b, by its effect on an output, in standard deviations."""
+"""What a unit of novelty adds to the drift of b, by its effect on an output, in spreads."""
 
 
 def belief_record(equations: Equations) -> Record:

@@ -141,5 +141,7 @@ def _scaled(group: Group, names: tuple[str, ...], values: Array, kind: str) -> A
     if set(names) & set(group.names):
         values = values[:, [position(name, names, "column") for name in group.names]]
     elif len(names) != len(group):
-        raise ValueError(f"The model's {kind} are {list(group.names)}; the data have {list(names)}.")
+        raise ValueError(
+            f"The model's {kind} are {list(group.names)}; the data have {list(names)}."
+        )
     return group.scale(values)

@@ -47,7 +47,9 @@ class Recurrence:
         filters = [(signal, -1 - i) for signal in drivers for i in range(len(window.filters))]
         last = [(signal, 1) for signal in drivers[: self.inputs]]
         depths = map(sum, zip(window.delays, window.driver_lags, strict=True))
-        past = [(s, age) for s, depth in zip(drivers, depths, strict=True) for age in range(1, depth)]
+        past = [
+            (s, age) for s, depth in zip(drivers, depths, strict=True) for age in range(1, depth)
+        ]
         older = [slot for slot in past if slot not in last]
         return window.columns()[: window.fed_back] + filters + older + last
 

@@ -178,7 +178,11 @@ class _Linearised:
         x = fit.segments[:32].regressors(fit.runs[:32])
         terms = np.column_stack([np.ones(len(x)), x])
         moments = terms.T @ terms / len(x) + 1e-3 * np.eye(terms.shape[1])
-        levels = [np.full(len(part), part.mean()) for part in np.split(diagonal, [fit.weights.size]) if len(part)]
+        levels = [
+            np.full(len(part), part.mean())
+            for part in np.split(diagonal, [fit.weights.size])
+            if len(part)
+        ]
         return np.kron(np.diag(np.concatenate(levels)[:: len(moments)]), moments).astype(float)
 
     def _objective(self, fit: Fit, prior: Array) -> float:
@@ -212,6 +216,6 @@ def _memory(residuals: Array) -> Array:
     return result
 
 
-def _approach(precision: float, determined: float, squared_size: float) -> float:
-    wanted = max(determined, 1e-3) / max(squared_size, 1e-30)
+def _approach(precision: float, determined: float, squared_size: Array) -> float:
+    wanted = max(determined, 1e-3) / max(float(squared_size), 1e-30)
     return float(np.clip(np.clip(wanted, precision / 5, precision * 2), 1e-3, 1e8))

@@ -52,7 +52,9 @@ class Search:
         plain = full = replace(linear.design, populations=size)
         if "lags" in self.free:
             lags = tuple(max(2, n) for n in plain.window.driver_lags)
-            plain = with_window(plain, output_lags=(2,) * self.outputs, driver_lags=lags, filters=())
+            plain = with_window(
+                plain, output_lags=(2,) * self.outputs, driver_lags=lags, filters=()
+            )
         designs = dict.fromkeys([plain, replace(plain, widening=SHARP), full])
         usable = [design for design in designs if asked or self._affordable(design)]
         if not usable:
@@ -110,7 +112,7 @@ class Search:
         """A larger window has to earn its cost in every control step."""
         growth = new.design.window.size / old.design.window.size
         price = 0.03 if new.design.populations == 1 else 0.15
-        needed = 0.99 * growth**-price if growth >= 1 else growth**-0.01
+        needed: float = 0.99 * growth**-price if growth >= 1 else growth**-0.01
         if new.design.lead and not old.design.lead:
             needed = LEAD_GAIN_IN_CLOSED_LOOP if self.closed_loop else LEAD_GAIN
         return new.fit.error < old.score * needed and new.score < old.score * needed
@@ -122,7 +124,9 @@ class Search:
 
     def _polished(self, candidate: Candidate, iterations: int) -> Candidate:
         other = self.trainer.improve(candidate, iterations)
-        return other if other.fit is not candidate.fit and other.score < candidate.score else candidate
+        return (
+            other if other.fit is not candidate.fit and other.score < candidate.score else candidate
+        )
 
     def _cost(self, design: Design) -> float:
         """Roughly the seconds that a few iterations take on one core."""

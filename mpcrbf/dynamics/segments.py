@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ..core.types import Array, Indices, Mask
-from ..data.window import Window, held
+from ..data.window import Window, complete, held
 from ..networks.basis import Basis
 
 Scaled = tuple[Array, Array]
@@ -37,18 +37,14 @@ class Segments:
     """Runs stop at this size, so that one that diverges does not swamp the others."""
 
     @classmethod
-    def cut(
-        cls, records: Sequence[Scaled], window: Window, length: int, skip: int = 0
-    ) -> "Segments":
-        """`skip` leaves out first rows, so that different windows are scored on the same ones."""
+    def cut(cls, records: Sequence[Scaled], window: Window, length: int) -> "Segments":
         depth = max(window.output_lags)
         pieces, spans, offset = [], [], 0
         for y, v in records:
             x = window.regressors(y, v)[:-1]
-            whole = ~np.isnan(x).any(axis=1)
+            whole = complete(x)
             driven = x[:, window.fed_back :]
-            usable = ~(np.isnan(driven).any(axis=1) | np.isnan(v[:-1]).any(axis=1))
-            usable[:skip] = False
+            usable = complete(driven) & complete(v[:-1])
             for start, end in runs(usable):
                 # A segment starts from a whole window, and then runs through missing outputs.
                 starts = start + np.flatnonzero(whole[start:end])
@@ -108,12 +104,12 @@ class Segments:
         """Along trajectories shaped like `self.y`: a row for each step of each segment."""
         at = self.feedback + y.shape[2] * np.arange(self.length)[:, None]
         fed = y.reshape(len(y), -1)[:, at]
-        return np.concatenate([fed, self.driven], axis=2).reshape(-1, self.window.size)
+        return np.dstack([fed, self.driven]).reshape(-1, self.window.size)
 
     def measured(self) -> tuple[Array, Array]:
         """The windows of measurements alone, and their targets."""
         x = self.regressors(np.where(self.seen, self.y, np.nan))
-        rows = ~np.isnan(x).any(axis=1) & self.seen[:, self.depth :].all(axis=2).ravel()
+        rows = complete(x) & self.seen[:, self.depth :].all(axis=2).ravel()
         return x[rows], self.y[:, self.depth :].reshape(len(x), -1)[rows]
 
     def run(self, basis: Basis, weights: Array, starts: Array) -> Array:

@@ -19,7 +19,10 @@ from .recurrence import Recurrence
 FORMAT, VERSION = "mpcrbf model", 1
 LARGEST_FILE = 100_000_000
 # These classes' fields are the format. Changing one takes a new VERSION and a migration.
-PARTS = {part.__name__: part for part in (Density, Gates, Group, Mixture, Model, Noise, Recurrence, Window)}
+PARTS = {
+    part.__name__: part
+    for part in (Density, Gates, Group, Mixture, Model, Noise, Recurrence, Window)
+}
 
 
 def save_model(model: Model, path: PathLike) -> None:
@@ -47,8 +50,17 @@ def load_model(path: PathLike) -> Model:
     try:
         model: Model = _decoded(document["model"])
         model.to_casadi()  # proves that the parts fit together
-    except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
-        raise ValueError(f"{path} is damaged ({error!r:.80}). Copy or save the model again.") from None
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise ValueError(
+            f"{path} is damaged ({error!r:.80}). Copy or save the model again."
+        ) from None
     return model
 
 

@@ -72,7 +72,9 @@ class Trainer:
         fits = [Fit.begin(segments, basis, w, self.stable) for w in ridge_path(basis, x, y)]
         fit = min(fits, key=lambda fit: fit.error)
         if self.stable and len(basis) > 1:
-            rough = refine(replace(fit.on(self.segments(design, SHORT)), stable=False), iterations // 2)
+            rough = refine(
+                replace(fit.on(self.segments(design, SHORT)), stable=False), iterations // 2
+            )
             fit = min(fit, replace(rough.on(segments), stable=True), key=lambda fit: fit.error)
         return self.improve(Candidate(design, fit), iterations)
 
@@ -90,8 +92,11 @@ class Trainer:
             anchor, parents = self._split(gates, segments, extra)
             gates, weights = Gates(anchor, size), weights[parents]
         priors = replace(old.priors, anchor=anchor.ravel())
-        fit = replace(old.on(segments), basis=gates, weights=np.vstack(weights), priors=priors)
-        if np.array_equal(segments.spans, old.segments.spans) and segments.depth == old.segments.depth:
+        fit = replace(old.on(segments), basis=gates, weights=np.concatenate(weights), priors=priors)
+        if (
+            np.array_equal(segments.spans, old.segments.spans)
+            and segments.depth == old.segments.depth
+        ):
             fit = replace(fit, starts=old.starts)
         return self.improve(Candidate(design, fit), iterations)
 
@@ -108,7 +113,9 @@ class Trainer:
             j = shares.sum(axis=1).argmax()
             share, direction = shares[j] / shares[j].sum(), rng.normal(size=x.shape[1])
             along = x @ direction
-            cut = np.append(-share @ along, direction) * 0.3 / np.sqrt(np.cov(along, aweights=share))
+            cut = (
+                np.append(-share @ along, direction) * 0.3 / np.sqrt(np.cov(along, aweights=share))
+            )
             shape[j, 0] -= np.log(2 * np.cosh(0.3))
             shape, parents = np.vstack([shape, shape[j] - cut]), np.append(parents, parents[j])
             shape[j] += cut
@@ -116,7 +123,12 @@ class Trainer:
 
     def improve(self, candidate: Candidate, iterations: int) -> Candidate:
         fit = refine(candidate.fit, iterations)
-        if self.stable and isinstance(fit.basis, Gates) and fit.basis.affine and len(fit.basis) == 1:
+        if (
+            self.stable
+            and isinstance(fit.basis, Gates)
+            and fit.basis.affine
+            and len(fit.basis) == 1
+        ):
             mean = fit.segments.measured()[0].mean(axis=0)
             fit = replace(fit, weights=stabilised(fit.segments.window, fit.weights, mean))
         return Candidate(candidate.design, fit)

@@ -93,7 +93,11 @@ class Gates(Basis):
     def features(self, x: Array) -> Array:
         affine = _affine(x)
         gates = self._gates(x, affine).T
-        return (gates[:, :, None] * affine.T[:, None]).reshape(len(x), -1) if self.local_linear else gates
+        return (
+            (gates[:, :, None] * affine.T[:, None]).reshape(len(x), -1)
+            if self.local_linear
+            else gates
+        )
 
     def predict(self, x: Array, weights: Array) -> Array:
         if not self.local_linear:

@@ -56,7 +56,7 @@ class EM:
 
     def parameters(self, mixture: Mixture) -> int:
         """The number of free parameters, for BIC."""
-        size = mixture.means.shape[1]
+        size = len(mixture.means.T)
         x, y = self.inputs, size - self.inputs
         spreads = {
             "spherical": 2,

@@ -8,8 +8,7 @@ from ..core.signals import count, number, position
 from ..core.types import Array
 from .basis import Gates
 from .em import EM, Covariance
-from .mixture import Mixture
-from .network import Network, Scaling
+from .network import Network
 
 MOST_POPULATIONS = 1000
 
@@ -40,4 +39,4 @@ class EMRBF(Network):
         given, wanted = np.split(np.arange(z.shape[1]), [x.shape[1]])
         self.log_likelihood = np.array(history) - np.log([*self._x.spread, *self._y.spread]).sum()
         self._basis = Gates(mixture.marginal(given).coefficients(), len(given))
-        self._weights = np.vstack(mixture.regression(given, wanted)[0])
+        self._weights = np.concatenate(mixture.regression(given, wanted)[0])

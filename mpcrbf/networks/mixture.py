@@ -69,7 +69,9 @@ class Mixture:
     def peak_log_density(self, z: Array) -> Array:
         """Of the population that explains each row best."""
         coefficients = self.coefficients()
-        return np.concatenate([(coefficients @ monomials(z[r])).max(axis=0) for r in blocks(len(z))])
+        return np.concatenate(
+            [(coefficients @ monomials(z[r])).max(axis=0) for r in blocks(len(z))]
+        )
 
     def marginal(self, kept: Indices, widening: float = 0.0) -> "Mixture":
         """The mixture of some coordinates, with `widening` added to each variance."""
@@ -79,8 +81,8 @@ class Mixture:
     def regression(self, given: Indices, wanted: Indices) -> tuple[Array, Array]:
         """Each population's law of the wanted coordinates b, given the others a:
 
-            E[b | a] = [1, a] @ weights[j],     slope = S_aa^-1 S_ab
-            Cov[b | a] = covariances[j] = S_bb - S_ba slope
+        E[b | a] = [1, a] @ weights[j],     slope = S_aa^-1 S_ab
+        Cov[b | a] = covariances[j] = S_bb - S_ba slope
         """
         cross = self.covariances[:, given[:, None], wanted]
         slopes = np.linalg.solve(self.covariances[:, given[:, None], given], cross)

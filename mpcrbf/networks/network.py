@@ -45,6 +45,7 @@ class Network(ABC):
     _weights: Array
     _x: Scaling
     _y: Scaling
+    _flat: bool
 
     @abstractmethod
     def _learn(self, x: Array, y: Array) -> None:

@@ -66,7 +66,7 @@ def _ranges(
         low, high = np.where(np.isfinite(chosen), chosen, signal.limits)
         if not np.isfinite(high - low):
             raise ValueError(
-                f"{signal.name!r} has no range to excite. Give limits={{{signal.name!r}: (low, high)}}."
+                f"{signal.name!r} has no range to excite. Give its (low, high) in `limits`."
             )
         ranges.append((low, high))
     return ranges

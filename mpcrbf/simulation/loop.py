@@ -11,7 +11,7 @@ import numpy as np
 from ..core.controller import FINE, Controller, ControllerError, Setpoint, Status
 from ..core.interrupts import interruptible
 from ..core.plant import Plant, PlantError
-from ..core.types import Array
+from ..core.types import Array, Mask
 from .wiring import Wiring
 
 
@@ -77,7 +77,9 @@ def close_loop(plant: Plant, controller: Controller, conditions: Conditions) -> 
         except ControllerError as error:
             failure = f"The controller gave up at {_when(plant, len(statuses))}. {error}"
     done = len(statuses)
-    return Run(controller, y_log[:done], measured[:done], u_log[:done], statuses, times[:done], failure)
+    return Run(
+        controller, y_log[:done], measured[:done], u_log[:done], statuses, times[:done], failure
+    )
 
 
 def _when(plant: Plant, sample: int) -> str:
@@ -98,8 +100,11 @@ def _shaped(move: Any, shape: tuple[int]) -> Array:
 def _setpoints(table: Array, wiring: Wiring, preview: int) -> Callable[[int], Setpoint]:
     pairs = zip(wiring.output_names, wiring.outputs, strict=True)
     columns = {name: table[:, at] for name, at in pairs if not np.isnan(table[0, at])}
-    changes = np.append(True, (np.diff(table, axis=0) != 0)[:, ~np.isnan(table[0])].any(axis=1))
-    starts, stretch = np.flatnonzero(changes), (np.cumsum(changes) - 1).tolist()
+    changes: Mask = np.append(
+        True, (np.diff(table, axis=0) != 0)[:, ~np.isnan(table[0])].any(axis=1)
+    )
+    starts = np.flatnonzero(changes)
+    stretch: list[int] = (np.cumsum(changes) - 1).tolist()
     steady = [{name: float(column[k]) for name, column in columns.items()} for k in starts]
 
     def at(k: int) -> Setpoint:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core.plant import Plant
 from ..core.signals import names_of
-from ..core.types import Array
+from ..core.types import Array, Mask
 from .loop import Conditions, Run
 
 SETTLING_BAND = 0.05
@@ -38,7 +38,7 @@ class Yardstick:
 
 
 def family(metric: str) -> str:
-    """"iae" for "iae[T]"."""
+    """ "iae" for "iae[T]"."""
     return metric.partition("[")[0]
 
 
@@ -46,10 +46,12 @@ def stage_costs(run: Run, plant: Plant, conditions: Conditions, yardstick: Yards
     """weight (y - setpoint)^2 + move_weight (u[k] - u[k-1])^2 at each sample."""
     errors = np.nan_to_num(run.y - conditions.setpoints[: len(run.y)])
     moves = np.diff(run.u, axis=0, prepend=[plant.nominal_input])
-    return errors**2 @ yardstick.weights + moves**2 @ yardstick.move_weights
+    return np.asarray(errors**2 @ yardstick.weights + moves**2 @ yardstick.move_weights)
 
 
-def measure(run: Run, plant: Plant, conditions: Conditions, yardstick: Yardstick) -> dict[str, float]:
+def measure(
+    run: Run, plant: Plant, conditions: Conditions, yardstick: Yardstick
+) -> dict[str, float]:
     """With several outputs or inputs, a metric is given for each, as in "iae[T]"."""
     tracked = np.flatnonzero(~np.isnan(conditions.setpoints[0]))
     names, setpoints = names_of(plant.outputs), conditions.setpoints[: len(run.y)]
@@ -80,9 +82,9 @@ def _keyed(metric: str, values: dict[str, float]) -> dict[str, float]:
     return {metric if len(values) == 1 else f"{metric}[{name}]": v for name, v in values.items()}
 
 
-def _outside(values: Array, limits: Array) -> Array:
+def _outside(values: Array, limits: Array) -> Mask:
     slack = 1e-9 * np.abs(values)
-    result: Array = ((values + slack < limits[0]) | (values - slack > limits[1])).any(axis=1)
+    result: Mask = ((values + slack < limits[0]) | (values - slack > limits[1])).any(axis=1)
     return result
 
 
@@ -94,14 +96,19 @@ def _events(conditions: Conditions, samples: int) -> list[int]:
     return [0, *np.flatnonzero(starting.any(axis=1)).tolist(), samples]
 
 
-def _tracking(y: Array, setpoint: Array, events: list[int], noise: float, dt: float) -> dict[str, float]:
+def _tracking(
+    y: Array, setpoint: Array, events: list[int], noise: float, dt: float
+) -> dict[str, float]:
     """Overshoot and settling are the worst of the setpoint steps, each until the next event."""
     error = y - setpoint
     overshoots, settling = [], []
     for start, end in pairwise(events if len(y) else []):
         step = setpoint[start] - (setpoint[start - 1] if start else y[0])
         # A step that is lost in the noise, or is the start of a ramp, has no step response.
-        if abs(step) > max(10 * noise, 0.02 * np.ptp(setpoint), 1e-9 * abs(y[0])) and end > start + 1:
+        if (
+            abs(step) > max(10 * noise, 0.02 * np.ptp(setpoint), 1e-9 * abs(y[0]))
+            and end > start + 1
+        ):
             overshoots.append(max(0.0, 100 * (error[start:end] / step).max()))
             outside = np.abs(error[start:end]) > max(SETTLING_BAND * abs(step), 2 * noise)
             last = np.flatnonzero(outside).max(initial=-1) + 1

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -16,13 +17,20 @@ if TYPE_CHECKING:
 
 def plot_results(results: "Results", path: Target) -> Figure:
     plant = results.plant
-    heights = [2.6] * len(plant.outputs) + [1.6] * len(plant.inputs) + [0.8] * len(results.disturbed)
+    heights = (
+        [2.6] * len(plant.outputs) + [1.6] * len(plant.inputs) + [0.8] * len(results.disturbed)
+    )
 
     def draw(figure: Figure) -> None:
-        axes = figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
+        axes = figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[
+            :, 0
+        ]
         draw_frame(results, list(axes))
         for index, (name, run) in enumerate(results.runs.items()):
-            time, style = results.time[: len(run.y)], {"color": colour(index), "zorder": 9 - index / 10}
+            time, style = (
+                results.time[: len(run.y)],
+                {"color": colour(index), "zorder": 9 - index / 10},
+            )
             for axis, y in zip(axes, run.y.T, strict=False):
                 axis.plot(time, y, label=f" {name}", **style)
                 if run.failure and len(y):
@@ -43,18 +51,24 @@ def draw_frame(results: "Results", axes: list[Axes]) -> None:
         axis.margins(x=0)
     for axis, setpoint in zip(axes, conditions.setpoints.T, strict=False):
         if not np.isnan(setpoint[0]):
-            axis.step(time, setpoint, "--", where="post", color="black", linewidth=1, label="setpoint")
+            axis.step(
+                time, setpoint, "--", where="post", color="black", linewidth=1, label="setpoint"
+            )
     own = results.yardstick.input_limits
     input_limits = np.where(np.isfinite(own), own, plant.input_limits)
-    for axis, limits in zip(axes, np.hstack([results.yardstick.output_limits, input_limits]).T, strict=False):
+    for axis, limits in zip(
+        axes, np.hstack([results.yardstick.output_limits, input_limits]).T, strict=False
+    ):
         _draw_limits(axis, limits)
-    for axis, at in zip(axes[len(plant.outputs) + len(plant.inputs) :], results.disturbed, strict=False):
+    for axis, at in zip(
+        axes[len(plant.outputs) + len(plant.inputs) :], results.disturbed, strict=False
+    ):
         axis.step(time, conditions.parameters[:, at], where="post", color="#555555")
     axes[-1].set_xlabel(label("time", plant.time_unit))
 
 
 def add_legend(figure: Figure) -> None:
-    entries = {}
+    entries: dict[str, Artist] = {}
     for axis in figure.axes:
         handles, labels = axis.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))

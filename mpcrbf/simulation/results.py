@@ -91,7 +91,9 @@ class Results:
             columns |= {name: run.y[:, i], f"{name} measured": run.measured[:, i]}
             columns[f"{name} setpoint"] = self.conditions.setpoints[:done, i]
         columns |= dict(zip(names_of(plant.inputs), run.u.T, strict=True))
-        columns |= {plant.parameters[i].name: self.conditions.parameters[:done, i] for i in self.disturbed}
+        columns |= {
+            plant.parameters[i].name: self.conditions.parameters[:done, i] for i in self.disturbed
+        }
         for flag in ("ok", "solve_failed", "sample_rejected", "novel"):
             columns.setdefault(flag, [getattr(status, flag) for status in run.statuses])
         return columns
@@ -118,7 +120,9 @@ def metrics_table(scores: Mapping[str, Mapping[str, float]]) -> str:
     for controller, values in scores.items():
         for line in range(depth):
             signals = ", ".join(filter(None, (signal("iae", line), signal("travel", line))))
-            cells = [shown(values[keys[line]]) if line < len(keys) else "" for keys in groups.values()]
+            cells = [
+                shown(values[keys[line]]) if line < len(keys) else "" for keys in groups.values()
+            ]
             rows.append(["" if line else controller, *[signals] * (depth > 1), *cells])
     header = ["controller", *["signals"] * (depth > 1), *(HEADINGS[name] for name in groups)]
     return text_table(header, rows, left=1 + (depth > 1))

@@ -22,7 +22,7 @@ MOST_SAMPLES = 10_000_000
 
 @dataclass(frozen=True, eq=False)
 class Scenario:
-    """Times are in the plant's unit. A schedule is a value, `{time: value}`, a `Ramp` or a function.
+    """A schedule is a value, `{time: value}`, a `Ramp` or a function of the plant's time.
 
     `disturbances` schedules any of the plant's parameters. `limits`, `weights` and `move_weights`
     say how runs are scored; what they leave out comes from the first controller that has it.

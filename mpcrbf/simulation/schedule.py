@@ -21,7 +21,7 @@ Schedule = float | Mapping[float, float] | Ramp | Callable[[float], float]
 
 def sample_at(time: float | Array, dt: float) -> Indices:
     """The first sample at or after `time`, whatever the rounding of time / dt."""
-    return np.ceil(np.asarray(time) / dt - 1e-6).astype(np.intp)
+    return np.asarray(np.ceil(time / dt - 1e-6), dtype=np.intp)
 
 
 def sampled(schedule: Schedule, name: str, before: float, dt: float, samples: int) -> Array:
@@ -32,7 +32,9 @@ def sampled(schedule: Schedule, name: str, before: float, dt: float, samples: in
     points = schedule.points if isinstance(schedule, Ramp) else schedule
     if not isinstance(points, Mapping):
         return np.full(samples, number(points, what))
-    pairs = [(number(t, f"A time of {name!r}", least=0), number(v, what)) for t, v in points.items()]
+    pairs = [
+        (number(t, f"A time of {name!r}", least=0), number(v, what)) for t, v in points.items()
+    ]
     if not pairs:
         raise ValueError(f"The schedule of {name!r} is empty. Give {{time: value}}.")
     times, values = np.array(sorted(pairs)).T

@@ -1,0 +1,97 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from mpcrbf import Dataset, EquationPlant, Signal, excite, identify
+from mpcrbf.plants import CoolantCSTR, VanDeVusse
+
+os.environ["MPLBACKEND"] = "agg"
+os.environ["MPCRBF_COMPILE"] = "0"
+settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def compiling(monkeypatch, tmp_path):
+    """Compiling is on, with an empty cache whose path has a space in it."""
+    from mpcrbf.core import compiler
+
+    monkeypatch.delenv("MPCRBF_COMPILE")
+    monkeypatch.setenv("MPCRBF_CACHE", str(tmp_path / "my cache"))
+    monkeypatch.setattr(compiler, "_failed_compilers", set())
+    if not compiler.compiler_command():
+        pytest.skip("no C compiler")
+    return tmp_path / "my cache"
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public records are not here")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cstr_data():
+    return excite(CoolantCSTR(), 4000, seed=0)
+
+
+@pytest.fixture(scope="session")
+def cstr_model(cstr_data):
+    return identify(cstr_data)
+
+
+@pytest.fixture(scope="session")
+def vusse_model():
+    return identify(excite(VanDeVusse(), 4000, seed=0), lags=3, populations=8, delays=0, lead=False)
+
+
+@pytest.fixture(scope="session")
+def linear_plant():
+    """Makes x+ = A x + B u + E d, y = C x, with signals y1.., u1.. and, given E, a measured d."""
+
+    def make(a, b, c=None, e=None, limits=(-100, 100), noise=0.0):
+        a, b = np.atleast_2d(a), np.atleast_2d(b)
+        c = np.eye(len(a)) if c is None else np.atleast_2d(c)
+
+        def product(matrix, v, prefix):
+            return [
+                sum(float(m) * getattr(v, f"{prefix}{j + 1}") for j, m in enumerate(row))
+                for row in matrix
+            ]
+
+        class Linear(EquationPlant):
+            states = tuple(Signal(f"x{i + 1}") for i in range(len(a)))
+            inputs = tuple(Signal(f"u{i + 1}", limits=limits) for i in range(b.shape[1]))
+            outputs = tuple(Signal(f"y{i + 1}", noise=noise) for i in range(len(c)))
+            parameters = (Signal("d", limits=(-1, 1)),)
+
+            def update(self, v):
+                pushes = np.zeros(len(a)) if e is None else e
+                parts = zip(product(a, v, "x"), product(b, v, "u"), pushes, strict=True)
+                return [free + forced + float(push) * v.d for free, forced, push in parts]
+
+            def measure(self, v):
+                return product(c, v, "x")
+
+        return Linear(measured=[] if e is None else ["d"])
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def arx_data():
+    """Makes a record of y = B(q)/A(q) u plus noise, under random steps."""
+    from scipy.signal import lfilter
+
+    def make(b, a, samples=1500, noise=0.01, hold=4, seed=0):
+        rng = np.random.default_rng(seed)
+        u = np.repeat(rng.uniform(-1, 1, samples), hold)[:samples]
+        y = lfilter(b, a, u)
+        return Dataset(u=u, y=y + noise * y.std() * rng.normal(size=samples), dt=1)
+
+    return make

@@ -18,9 +18,12 @@ if TYPE_CHECKING:
     from .dynamics.model import Model as Model
     from .dynamics.storage import load_model as load_model
     from .networks.emrbf import EMRBF as EMRBF
+    from .networks.hybrid import Hybrid as Hybrid
+    from .networks.rbf import RBF as RBF
     from .simulation.excitation import excite as excite
     from .simulation.results import Results as Results
     from .simulation.scenario import Scenario as Scenario
+    from .simulation.schedule import Ramp as Ramp
 
 __version__ = "0.1.0"
 
@@ -35,9 +38,12 @@ _MODULES = {
     "Dataset": "data.dataset",
     "EMRBF": "networks.emrbf",
     "EquationPlant": "core.equation_plant",
+    "Hybrid": "networks.hybrid",
     "Model": "dynamics.model",
     "Plant": "core.plant",
     "PlantError": "core.plant",
+    "RBF": "networks.rbf",
+    "Ramp": "simulation.schedule",
     "Results": "simulation.results",
     "Scenario": "simulation.scenario",
     "Signal": "core.signals",

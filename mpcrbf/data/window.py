@@ -58,6 +58,11 @@ class Window:
         lags = self.output_lags + self.driver_lags
         return [(i, starts[i] + age) for i, ages in enumerate(lags) for age in range(ages)]
 
+    def signals(self) -> list[int]:
+        """The signal that each regressor comes from."""
+        drivers = range(len(self.output_lags), len(self.output_lags) + len(self.delays))
+        return [i for i, _ in self.columns()] + [i for i in drivers for _ in self.filters]
+
     def labels(self, names: Sequence[str]) -> list[str]:
         lagged = [f"{names[i]}[k{-age or ''}]" for i, age in self.columns()]
         drivers = names[len(self.output_lags) :]

@@ -1,7 +1,7 @@
 """A learned dynamic model, in the signals' own units."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import casadi as ca
@@ -13,9 +13,10 @@ from ..core.system import Group, Noise, System
 from ..core.types import Array
 from ..data.dataset import Dataset
 from ..data.window import Window
-from ..networks.basis import Gates
 from ..networks.mixture import Mixture
+from ..networks.rules import Rules, rules_of
 from .forecasting import Track, free_run, settled_state
+from .physics import Physics
 from .recurrence import Recurrence
 
 LONGEST_WARMUP = 2000  # the filter has forgotten anything older
@@ -37,6 +38,7 @@ class Model:
     units: Mapping[str, str]
     lead: bool
     """Whether, in this plant's logs, a row's input has already acted on that row's output."""
+    physics: Physics | None = None
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -57,14 +59,14 @@ class Model:
     @property
     def populations(self) -> int:
         """The number of local models or centres; 1 is a linear model."""
-        basis = self.recurrence.basis
-        return len(basis) if isinstance(basis, Gates) else len(basis.shape)
+        return len(self.recurrence.basis)
 
     @cached_property
     def system(self) -> System:
         core, delay = self.recurrence, max(self.window.delays[: len(self.u)])
         groups = self.u, self.y, self.d
-        return System(core.equations, core.theta, *groups, self.dt, self.noise, core.rest, delay)
+        system = System(core.equations, core.theta, *groups, self.dt, self.noise, core.rest, delay)
+        return self.physics.around(system) if self.physics else system
 
     def simulate(self, data: Dataset, warmup: int | None = None) -> Array:
         """The free run, shaped like `data.y`. The first `warmup` rows are the measurements.
@@ -95,6 +97,17 @@ class Model:
         inputs, results = [state, ca.vertcat(u, d)], [after * spread + centre, y]
         return ca.Function("model", inputs, results, ["state", "u"], ["next_state", "next_y"])
 
+    def rules(self) -> Rules:
+        """The mixture's populations as fuzzy rules, in the signals' units. Print the result."""
+        learned, known = self._learned_signals()
+        signals = [*self.window.signals(), *range(len(self.y))]
+        groups = learned, self.u, self.d, known
+        centre, spread = (
+            np.concatenate([getattr(g, part) for g in groups]) for part in ("centre", "spread")
+        )
+        mixture = self.mixture.unscaled(centre[signals], spread[signals])
+        return rules_of(mixture, self._regressors(), [f"{name}[k+1]" for name in learned.names])
+
     def save(self, path: PathLike) -> None:
         from .storage import save_model
 
@@ -124,6 +137,8 @@ class Model:
         return settled_state(self.system, track[-LONGEST_WARMUP:])
 
     def _state_scaling(self) -> tuple[Array, Array]:
+        if self.physics:
+            return np.zeros(1), np.ones(1)
         groups, rest = (self.y, self.u, self.d), self.recurrence.rest
         return rest(*(g.centre for g in groups)), rest(*(g.spread for g in groups))
 
@@ -132,8 +147,20 @@ class Model:
 
     def __repr__(self) -> str:
         kind = "linear" if self.recurrence.linear else f"{self.populations} populations"
-        window = ", ".join(self.window.labels(self.outputs + self.inputs + self.disturbances))
-        return f"Model ({kind}): {', '.join(self.outputs)} from {window}"
+        return f"Model ({kind}): {', '.join(self.outputs)} from {', '.join(self._regressors())}"
+
+    def _learned_signals(self) -> tuple[Group, Group]:
+        """What the network predicts, and the drivers that first-principles equations add."""
+        if not self.physics:
+            return self.y, Group((), *np.empty((4, 0)))
+        mismatch = replace(
+            self.physics.mismatch, names=tuple(f"{n} mismatch" for n in self.outputs)
+        )
+        return mismatch, replace(self.y, names=tuple(f"next {n} by physics" for n in self.outputs))
+
+    def _regressors(self) -> list[str]:
+        learned, known = self._learned_signals()
+        return self.window.labels(learned.names + self.inputs + self.disturbances + known.names)
 
 
 def _scaled(group: Group, names: tuple[str, ...], values: Array, kind: str) -> Array:

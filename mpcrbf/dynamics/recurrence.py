@@ -10,7 +10,7 @@ from ..core.kernel import Record, clip
 from ..core.system import Equations
 from ..core.types import Array, Expr
 from ..data.window import Window
-from ..networks.basis import Basis, Gates
+from ..networks.basis import Basis, is_linear
 from ..networks.novelty import Density
 
 BOX_MARGIN = 0.15
@@ -37,7 +37,7 @@ class Recurrence:
 
     @property
     def linear(self) -> bool:
-        return isinstance(self.basis, Gates) and len(self.basis) == 1
+        return is_linear(self.basis)
 
     @cached_property
     def slots(self) -> list[tuple[int, int]]:

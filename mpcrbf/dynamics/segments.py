@@ -19,6 +19,17 @@ def runs(usable: Mask) -> Indices:
     return np.flatnonzero(np.diff(usable, prepend=False, append=False)).reshape(-1, 2)
 
 
+def sampled(records: list[Scaled], rows: int, length: int = 1000) -> list[Scaled]:
+    """At most about that many rows, in long stretches spread over all records."""
+    total = sum(len(y) for y, _ in records)
+    if total <= rows:
+        return records
+    starts = [(y, v, k) for y, v in records for k in range(0, len(y), length)]
+    wanted = max(1, rows * len(starts) // total)
+    picked = [starts[round(i)] for i in np.linspace(0, len(starts) - 1, wanted)]
+    return [(y[k : k + length], v[k : k + length]) for y, v, k in picked]
+
+
 @dataclass(frozen=True)
 class Segments:
     """Each segment is `depth` outputs to start from, then `length` steps.

@@ -1,19 +1,22 @@
 """The model file: JSON, with a format version and nothing but names and numbers."""
 
 import json
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..core.equation_plant import EquationPlant
 from ..core.files import PathLike, write_text
 from ..core.system import Group, Noise
 from ..data.window import Window
 from ..networks.basis import Gates
 from ..networks.mixture import Mixture
 from ..networks.novelty import Density
+from ..networks.radial import Radial
 from .model import Model
+from .physics import Physics
 from .recurrence import Recurrence
 
 FORMAT, VERSION = "mpcrbf model", 1
@@ -21,7 +24,7 @@ LARGEST_FILE = 100_000_000
 # These classes' fields are the format. Changing one takes a new VERSION and a migration.
 PARTS = {
     part.__name__: part
-    for part in (Density, Gates, Group, Mixture, Model, Noise, Recurrence, Window)
+    for part in (Density, Gates, Group, Mixture, Model, Noise, Physics, Radial, Recurrence, Window)
 }
 
 
@@ -30,8 +33,8 @@ def save_model(model: Model, path: PathLike) -> None:
     write_text(path, json.dumps(document, allow_nan=False, ensure_ascii=False) + "\n")
 
 
-def load_model(path: PathLike) -> Model:
-    """Open a file written by `model.save`."""
+def load_model(path: PathLike, physics: EquationPlant | None = None) -> Model:
+    """Open a file written by `model.save`. A hybrid model needs its `physics` again."""
     if Path(path).stat().st_size > LARGEST_FILE:
         raise ValueError(f"{path} is larger than any model file ({LARGEST_FILE:,} bytes).")
     try:
@@ -49,7 +52,7 @@ def load_model(path: PathLike) -> Model:
         )
     try:
         model: Model = _decoded(document["model"])
-        model.to_casadi()  # proves that the parts fit together
+        model.recurrence.equations  # noqa: B018 - proves that the parts fit together
     except (
         ArithmeticError,
         AttributeError,
@@ -61,7 +64,21 @@ def load_model(path: PathLike) -> Model:
         raise ValueError(
             f"{path} is damaged ({error!r:.80}). Copy or save the model again."
         ) from None
-    return model
+    if not model.physics:
+        return model
+    saved: Any = model.physics.plant
+    if physics is None or _outline(physics) != saved:
+        raise ValueError(
+            f"{path} is a hybrid model, and a file holds no equations. Pass the same plant again, "
+            f"as load_model(path, physics=...). It had {saved}."
+        )
+    return replace(model, physics=replace(model.physics, plant=physics))
+
+
+def _outline(plant: EquationPlant) -> dict[str, Any]:
+    signals = {"states": plant.states, "inputs": plant.inputs, "outputs": plant.outputs}
+    names = {role: [signal.name for signal in group] for role, group in signals.items()}
+    return names | {"dt": plant.dt, "parameters": {p.name: p.nominal for p in plant.parameters}}
 
 
 def _encoded(value: Any) -> Any:
@@ -70,6 +87,8 @@ def _encoded(value: Any) -> Any:
         return {"part": type(value).__name__, **parts}
     if isinstance(value, np.ndarray):
         return {"shape": value.shape, "values": value.ravel().tolist()}
+    if isinstance(value, EquationPlant):
+        value = _outline(value)
     if isinstance(value, dict):
         return {"mapping": value}
     return value.item() if isinstance(value, np.generic) else value

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.types import Array, Indices
 from ..data.window import Window
-from ..networks.basis import Basis, Gates
+from ..networks.basis import Basis, Gates, is_linear
 from ..networks.clustering import subsample
 from ..networks.em import EM
 from ..networks.mixture import Mixture
@@ -63,19 +63,21 @@ class Trainer:
         return Segments.cut(self.aligned(design.lead), design.window, length)
 
     def train(self, design: Design, iterations: int) -> Candidate:
-        segments = self.segments(design)
-        x, y = segments.measured()
+        x, y = self.segments(design).measured()
         basis = Gates.single(design.window.size)
         if design.populations > 1:
             inputs = np.arange(design.window.size)
             basis = Gates.shared(self.mixture(design, x, y).marginal(inputs, design.widening))
-        fits = [Fit.begin(segments, basis, w, self.stable) for w in ridge_path(basis, x, y)]
-        fit = min(fits, key=lambda fit: fit.error)
-        if self.stable and len(basis) > 1:
-            rough = refine(
-                replace(fit.on(self.segments(design, SHORT)), stable=False), iterations // 2
-            )
-            fit = min(fit, replace(rough.on(segments), stable=True), key=lambda fit: fit.error)
+        return self.train_weights(design, basis, iterations)
+
+    def train_weights(self, design: Design, basis: Basis, iterations: int) -> Candidate:
+        segments = self.segments(design)
+        starts = ridge_path(basis, *segments.measured())
+        fit = min((Fit.begin(segments, basis, w, self.stable) for w in starts), key=_error)
+        if self.stable and not is_linear(basis):
+            short = replace(fit.on(self.segments(design, SHORT)), stable=False)
+            rough = replace(refine(short, iterations // 2).on(segments), stable=True)
+            fit = min(fit, rough, key=_error)
         return self.improve(Candidate(design, fit), iterations)
 
     def adapt(self, source: Candidate, design: Design, iterations: int) -> Candidate:
@@ -123,12 +125,7 @@ class Trainer:
 
     def improve(self, candidate: Candidate, iterations: int) -> Candidate:
         fit = refine(candidate.fit, iterations)
-        if (
-            self.stable
-            and isinstance(fit.basis, Gates)
-            and fit.basis.affine
-            and len(fit.basis) == 1
-        ):
+        if self.stable and is_linear(fit.basis):
             mean = fit.segments.measured()[0].mean(axis=0)
             fit = replace(fit, weights=stabilised(fit.segments.window, fit.weights, mean))
         return Candidate(candidate.design, fit)
@@ -138,6 +135,10 @@ class Trainer:
         z = subsample(np.hstack([x, y]), 8000, rng)
         em = EM(x.shape[1], max_iter=20, tol=1e-2, floor=floor)
         return em.run(z, em.start(z, design.populations, rng))[0]
+
+
+def _error(fit: Fit) -> float:
+    return fit.error
 
 
 def ridge_path(basis: Basis, x: Array, y: Array) -> list[Array]:

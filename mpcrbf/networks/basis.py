@@ -18,6 +18,10 @@ class Basis(ABC):
     shape: Array
 
     @abstractmethod
+    def __len__(self) -> int:
+        """The number of populations or centres."""
+
+    @abstractmethod
     def features(self, x: Array) -> Array:
         """A row of basis values for each row of x."""
 
@@ -163,6 +167,10 @@ class Gates(Basis):
         affine = _affine(x)
         gates, local = self._gates(x, affine), self._local(affine, weights)
         return gates, (gates[:, None] * (local - _blend(gates, local))).T
+
+
+def is_linear(basis: Basis) -> bool:
+    return isinstance(basis, Gates) and basis.local_linear and len(basis) == 1
 
 
 def quadratic_terms(x: Expr) -> Expr:

@@ -16,7 +16,9 @@ from .mixture import Mixture, blocks, monomials, softmax
 Covariance = Literal["spherical", "block", "full"]
 VARIANCE_FLOOR = 1e-6  # raw moments cancel when a population is tight and far from the mean
 KEPT_MONOMIAL_BYTES = 200_000_000
-FEWEST_ROWS = 1.5  # a population that holds less has vanished
+FEWEST_ROWS = 0.5  # a population that holds less has vanished
+BIC_COUNTS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 19, 24, 30)
+BIC_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,31 @@ class EM:
     max_iter: int = 100
     tol: float = 1e-4
     floor: float = VARIANCE_FLOOR
+
+    def best(
+        self, z: Array, populations: int | None, restarts: int, rng: np.random.Generator
+    ) -> tuple[Mixture, list[float]]:
+        """The likeliest of several fits, preferring those in which no population has collapsed."""
+        populations = populations or self._count(subsample(z, BIC_ROWS, rng), restarts, rng)
+        fits = [self.run(z, self.start(z, populations, rng)) for _ in range(restarts)]
+        return max(fits, key=lambda fit: (self._sound(fit[0], len(z)), fit[1][-1]))
+
+    def _count(self, z: Array, restarts: int, rng: np.random.Generator) -> int:
+        """By BIC = parameters * log(rows) - 2 * log likelihood, until three in a row are worse."""
+        best, lowest, worse = 1, np.inf, 0
+        for populations in BIC_COUNTS:
+            mixture, history = self.best(z, populations, restarts, rng)
+            bic = self._parameters(mixture) * np.log(len(z)) - 2 * len(z) * history[-1]
+            if bic < lowest and self._sound(mixture, len(z)):
+                best, lowest, worse = populations, bic, 0
+            elif (worse := worse + 1) == 3:
+                break
+        return best
+
+    def _sound(self, mixture: Mixture, rows: int) -> bool:
+        """A population with too few rows for its covariance gains likelihood without bound."""
+        needed = 2 if self.covariance == "spherical" else len(mixture.means.T) + 1
+        return bool(mixture.shares.min() * rows > needed + 0.5)
 
     def start(self, z: Array, populations: int, rng: np.random.Generator) -> Mixture:
         z = subsample(z, max(MOST_ROWS, 20 * populations), rng)
@@ -54,8 +81,7 @@ class EM:
                 return mixture, history[1:]
             mixture = self._maximise(sums, size)
 
-    def parameters(self, mixture: Mixture) -> int:
-        """The number of free parameters, for BIC."""
+    def _parameters(self, mixture: Mixture) -> int:
         size = len(mixture.means.T)
         x, y = self.inputs, size - self.inputs
         spreads = {

@@ -78,6 +78,17 @@ class Mixture:
         covariances = self.covariances[:, kept[:, None], kept] + widening * np.eye(len(kept))
         return Mixture(self.shares, self.means[:, kept], covariances)
 
+    def unscaled(self, centre: Array, spread: Array) -> "Mixture":
+        """The mixture of z * spread + centre."""
+        covariances = self.covariances * np.outer(spread, spread)
+        return Mixture(self.shares, self.means * spread + centre, covariances)
+
+    def conditional(self, given: Indices, wanted: Indices, a: Array) -> tuple[Array, Array]:
+        """For rows a: each population's weight (rows, populations), and its E[b | a]."""
+        weights = softmax(self.marginal(given).coefficients() @ monomials(a))[0].T
+        models = self.regression(given, wanted)[0]
+        return weights, (a @ models[:, 1:] + models[:, :1]).swapaxes(0, 1)
+
     def regression(self, given: Indices, wanted: Indices) -> tuple[Array, Array]:
         """Each population's law of the wanted coordinates b, given the others a:
 

@@ -8,9 +8,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..core.signals import number
 from ..core.types import Array
 from .basis import Basis
-from .mixture import blocks
+from .least_squares import LeastSquares
+from .mixture import BLOCK_ROWS, blocks
 
 
 @dataclass(frozen=True)
@@ -19,14 +21,13 @@ class Scaling:
     spread: Array
 
     @classmethod
-    def of(cls, values: Array, *, shared: bool = False) -> "Scaling":
-        """With `shared`, all columns get one spread, so that distances keep their proportions."""
+    def of(cls, values: Array) -> "Scaling":
         centre = np.ones(len(values)) @ values / len(values)
         variances = np.zeros_like(centre)
         for rows in blocks(len(values), 16384):
             offsets = values[rows] - centre
             variances += np.einsum("ij,ij->j", offsets, offsets) / len(values)
-        spread = np.sqrt(np.full_like(variances, variances.mean()) if shared else variances)
+        spread = np.sqrt(variances)
         return cls(centre, np.where(spread > 1e-13 * np.abs(centre), spread, 1.0))
 
     def scale(self, values: Array) -> Array:
@@ -46,41 +47,87 @@ class Network(ABC):
     _x: Scaling
     _y: Scaling
     _flat: bool
+    _training: tuple[Array, Array]
+    _online: LeastSquares | None
 
     @abstractmethod
     def _learn(self, x: Array, y: Array) -> None:
         """Set `_basis` and `_weights` from standardised rows."""
 
-    def _scalings(self, x: Array, y: Array) -> tuple[Scaling, Scaling]:
-        return Scaling.of(x), Scaling.of(y)
+    @abstractmethod
+    def _sized_for_windows(self, size: int | None) -> None:
+        """Take the size that `identify` was given."""
+
+    def _prior(self, regression: LeastSquares) -> None:  # noqa: B027
+        """Add any rows that regularise the weights."""
 
     def fit(self, x: ArrayLike, y: ArrayLike) -> Self:
         """Learn from rows of inputs and outputs. Either may be one-dimensional."""
         inputs, outputs = paired(x, y)
         if len(inputs) < 2:
             raise ValueError(f"Too few rows: {len(inputs)}. Fitting needs at least 2.")
-        # A failed fit leaves this network as it was.
-        fitted = copy.copy(self)
-        fitted._x, fitted._y = self._scalings(inputs, outputs)
-        fitted._flat = np.ndim(y) == 1
-        fitted._learn(fitted._x.scale(inputs), fitted._y.scale(outputs))
-        vars(self).update(vars(fitted))
+        scalings = Scaling.of(inputs), Scaling.of(outputs)
+        # Fitting a copy means that a failure leaves this network as it was.
+        fitted = copy.copy(self)._fit(
+            scalings[0].scale(inputs), scalings[1].scale(outputs), *scalings
+        )
+        vars(self).update(vars(fitted), _flat=np.ndim(y) == 1)
         return self
 
     def predict(self, x: ArrayLike) -> Array:
         """A row of outputs for each row of x; one-dimensional if y was."""
-        rows = self._rows(x)
-        if len(rows) <= 1024:
-            return self._outputs(self._basis.predict(rows, self._weights))
-        parts = [self._basis.predict(rows[at], self._weights) for at in blocks(len(rows), 1024)]
-        return self._outputs(np.concatenate(parts))
+        return self._outputs(self._predict(self._rows(x)))
 
-    def for_windows(self, x: Array, y: Array) -> tuple[Basis, Array]:
-        """A basis and weights with these settings, for rows that are standardised already."""
+    def features(self, x: ArrayLike) -> Array:
+        """The basis functions' values. Predictions are linear in them."""
+        rows = self._rows(x)
+        return self._basis.features(rows)
+
+    def update(self, x: ArrayLike, y: ArrayLike, forgetting: float = 1.0) -> Self:
+        """Take one sample, or several, into the linear weights; the bases stay as they are.
+
+        The weights become the least-squares fit to all rows so far, training rows included, with
+        each sample discounting those before it by `forgetting`.
+        """
+        self._require_fitted()
+        inputs, outputs = paired(x, y, len(self._x.centre), len(self._y.centre))
+        if not 0 < number(forgetting, "forgetting") <= 1:
+            raise ValueError(f"forgetting must be above 0 and at most 1, not {forgetting!r}.")
+        regression = self._online = self._online or self._regression()
+        for rows in blocks(len(inputs), BLOCK_ROWS if forgetting == 1 else 1):
+            if forgetting < 1:
+                regression.forget(forgetting, self._weights)
+            features = self._basis.features(self._x.scale(inputs[rows]))
+            regression.add(features, self._y.scale(outputs[rows]))
+        self._weights = regression.solve()
+        return self
+
+    def for_windows(
+        self, x: Array, y: Array, scaling: Scaling, size: int | None
+    ) -> tuple[Basis, Array]:
+        """A basis and weights with these settings, for rows already standardised by `scaling`."""
         fitted = copy.copy(self)
-        fitted._x, fitted._y = (Scaling(np.zeros(v.shape[1]), np.ones(v.shape[1])) for v in (x, y))
-        fitted._learn(x, y)
+        fitted._sized_for_windows(size)
+        fitted._fit(x, y, scaling, Scaling.of(y))
         return fitted._basis, fitted._weights
+
+    def _fit(self, x: Array, y: Array, x_scaling: Scaling, y_scaling: Scaling) -> Self:
+        self._x, self._y, self._training, self._online = x_scaling, y_scaling, (x, y), None
+        self._learn(x, y)
+        return self
+
+    def _regression(self) -> LeastSquares:
+        x, y = self._training
+        regression = LeastSquares(self._basis.features(x[:1]).shape[1], y.shape[1])
+        for rows in blocks(len(x)):
+            regression.add(self._basis.features(x[rows]), y[rows])
+        self._prior(regression)
+        return regression
+
+    def _predict(self, x: Array) -> Array:
+        if len(x) <= BLOCK_ROWS:
+            return self._basis.predict(x, self._weights)
+        return np.concatenate([self._basis.predict(x[at], self._weights) for at in blocks(len(x))])
 
     def _require_fitted(self) -> None:
         if not hasattr(self, "_weights"):

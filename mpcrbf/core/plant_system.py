@@ -11,7 +11,7 @@ from .equation_plant import EquationPlant
 from .kernel import evaluate
 from .plant import PlantError
 from .signals import Signal, names_of, nominal_of
-from .system import SLOWEST_DRIFT, Equations, Group, Noise, System, disturbance_gain
+from .system import Equations, Group, Noise, System, disturbance_gain
 from .types import Array
 
 SUBSTEP_TOLERANCE = 1e-4
@@ -54,7 +54,7 @@ def _system(plant: EquationPlant) -> System:
     gain = disturbance_gain(equations, theta, np.append(start / scale, u), u, d)
     sensor = (np.array([s.noise for s in plant.outputs]) / outputs.spread) ** 2 + 1e-8
     slow = sensor / gain**2
-    noise = Noise(sensor, 1e-3 * slow, SLOWEST_DRIFT**2 * slow, 0 * sensor, gain)
+    noise = Noise(sensor, 1e-3 * slow, 0 * slow, 0 * sensor, gain)
     return System(
         equations, theta, inputs, outputs, disturbances, plant.dt, noise, rest, plant.delay
     )

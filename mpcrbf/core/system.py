@@ -2,12 +2,13 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import casadi as ca
 import numpy as np
 
+from .kernel import evaluate
 from .types import Array, Expr
 
 SLOWEST_DRIFT = 0.15
@@ -88,6 +89,11 @@ class Noise:
     gain: Array
     """How far a lasting unit disturbance moves the output within 20 steps; not a variance."""
 
+    def offset_free(self) -> "Noise":
+        """With enough drift for a controller to remove an offset that the data never showed."""
+        least = SLOWEST_DRIFT**2 * (self.sensor / self.gain**2 + self.process / 9)
+        return replace(self, drift=np.maximum(self.drift, least))
+
 
 @dataclass(frozen=True)
 class System:
@@ -116,3 +122,22 @@ def disturbance_gain(equations: Equations, theta: Array, x: Array, u: Array, d: 
         response = a @ response + b
         gain = np.maximum(gain, np.abs(np.diag(c @ response)))
     return np.minimum(gain, 210.0)  # a double integrator's; feedback will stop anything faster
+
+
+def imbalance(system: System, y: Array, u: Array, d: Array, theta: Array) -> Array:
+    """How far one step moves the outputs from rest at a scaled operating point."""
+    equations, x = system.equations, system.rest(y, u, d)
+    after = evaluate(equations.step, x, u, d, np.zeros(len(y)), theta)[0]
+    return (
+        evaluate(equations.output, after, d, theta)[0] - evaluate(equations.output, x, d, theta)[0]
+    )
+
+
+def equilibrium(system: System, guess: Array, u: Array, d: Array) -> Array:
+    from scipy.optimize import root
+
+    found = root(
+        lambda y: imbalance(system, y - 1, u, d, system.theta), guess + 1, options={"eps": 1e-12}
+    )
+    solved = np.abs(found.fun).max() < 1e-9
+    return np.asarray(found.x - 1) if solved else np.full(len(guess), np.nan)

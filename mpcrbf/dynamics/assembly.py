@@ -63,8 +63,11 @@ class Material:
         return Scaling(*signals[:, window.signals()])
 
 
-def assembled(material: Material, trainer: Trainer, best: Candidate) -> Model:
-    design, fit, like = best.design, best.fit, material.like
+def assembled(
+    material: Material, trainer: Trainer, best: Candidate, like: Model | None = None
+) -> Model:
+    """A model `like` another takes its noise, instead of fitting its own."""
+    design, fit, first = best.design, best.fit, material.like
     u, y, d = material.u, material.y, material.d
     x, targets = fit.segments.measured()
     backbone = trainer.train(replace(design, populations=1), 0).fit.weights[1:]
@@ -73,18 +76,22 @@ def assembled(material: Material, trainer: Trainer, best: Candidate) -> Model:
     density = Density.calibrated(mixture.marginal(np.arange(x.shape[1]), NOVELTY_BLUR), x)
     box = x.min(axis=0), x.max(axis=0)
     core = Recurrence(design.window, len(u), fit.basis, fit.weights, backbone, *box, density)
-    white = fit.mean_square(np.diff(fit.residuals, axis=1)) / 2 + 1e-10
+    if like:
+        return replace(like, recurrence=core, mixture=mixture)
+    learned = material.physics.mismatch if material.physics else y
+    white = fit.sensor_variance * (learned.spread / y.spread) ** 2
     noise = Noise(white, 0 * white, 0 * white, _resolution(material.measured), 1 + 0 * white)
-    about = like.dt, like.time_unit, like.units, design.lead, material.physics
+    about = first.dt, first.time_unit, first.units, design.lead, material.physics
     model = Model(core, mixture, noise, u, y, d, *about)
+    return replace(model, noise=_noise(model, material))
 
-    system, origin = model.system, (np.zeros(len(y)), np.zeros(len(u)), np.zeros(len(d)))
+
+def _noise(model: Model, material: Material) -> Noise:
+    system, origin = model.system, [np.zeros(len(g)) for g in (model.y, model.u, model.d)]
     gain = disturbance_gain(system.equations, system.theta, system.rest(*origin), *origin[1:])
     records = sampled(material.measured, NOISE_ROWS)
-    tracks = [Track.of(*record, design.window.depth, design.lead) for record in records]
-    return replace(
-        model, noise=fitted_noise(replace(system, noise=replace(noise, gain=gain)), tracks)
-    )
+    tracks = [Track.of(*record, model.window.depth, model.lead) for record in records]
+    return fitted_noise(replace(system, noise=replace(model.noise, gain=gain)), tracks)
 
 
 def _resolution(records: Sequence[Scaled]) -> Array:

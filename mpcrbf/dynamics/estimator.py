@@ -1,15 +1,16 @@
 """The running estimate of a system's state and unknown disturbance, one sample at a time."""
 
 import functools
+from dataclasses import replace
 
 import casadi as ca
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.compiler import Library
-from ..core.kernel import Kernels, evaluate, function, largest
+from ..core.kernel import Kernels, function, largest
 from ..core.signals import vector
-from ..core.system import Equations, System
+from ..core.system import Equations, System, imbalance
 from ..core.types import Array
 from .kalman import Belief, belief_numbers, belief_record, noise_numbers, noise_symbols
 from .watch import judge, watch_record
@@ -27,7 +28,7 @@ class Estimator:
     """
 
     def __init__(self, system: System) -> None:
-        self.system = system
+        self.system = system = replace(system, noise=system.noise.offset_free())
         self._belief, self._watch = (
             belief_record(system.equations),
             watch_record(len(system.outputs)),
@@ -65,10 +66,8 @@ class Estimator:
         theta, estimated = self.arrays["theta"], equations.estimated
 
         def start(y: Array) -> Array:
-            x = system.rest(y, u, d)
-            after = evaluate(equations.step, x, u, d, np.zeros(len(y)), theta)[0]
-            now, then = (evaluate(equations.output, state, d, theta)[0] for state in (x, after))
-            return np.concatenate([x, np.nan_to_num(now - then) * at_rest])
+            b = -np.nan_to_num(imbalance(system, y, u, d, theta)) * at_rest
+            return np.concatenate([system.rest(y, u, d), b])
 
         x, b = np.split(z := start(y), [-len(y)])
         # One noisy reading fills the whole window, so its errors move together.

@@ -33,7 +33,9 @@ class Fit:
 
     @classmethod
     def begin(cls, segments: Segments, basis: Basis, weights: Array, stable: bool) -> "Fit":
-        priors = Priors(basis.tunable, np.full(weights.shape[1], 100.0))
+        common = basis.common(len(weights))
+        local = weights - common @ (common.T @ weights)
+        priors = Priors(basis.tunable, 1 / np.maximum((local**2).mean(axis=0), 0.01))
         return cls(segments, basis, weights, segments.y[:, : segments.depth], priors, stable)
 
     def on(self, segments: Segments) -> "Fit":
@@ -62,20 +64,31 @@ class Fit:
         return result
 
     @cached_property
-    def errors(self) -> Array:
-        """Each output's free-run RMSE, in standard deviations.
+    def error(self) -> float:
+        """The free-run RMSE in standard deviations, as a geometric mean over outputs.
 
         Fitted starts can hide a drift or an unstable mode, so a stable model has to run on into
         the next segment.
         """
-        runs = self.runs
-        if self.stable:
-            runs = self.segments.run(self.basis, self.weights, self.segments.continued(runs))
-        return np.sqrt(self.mean_square((runs - self.segments.y) * self.segments.seen))
+        return self.error_after(self.segments.length)
+
+    def error_after(self, steps: int) -> float:
+        """The error when runs have gone on for that many steps before each segment."""
+        runs, segments = self.runs, self.segments
+        for _ in range(min(steps // segments.length, len(segments)) if self.stable else 0):
+            starts = segments.continued(runs)
+            if np.abs(starts - runs[:, : segments.depth]).max() < 1e-4:
+                break
+            runs = segments.run(self.basis, self.weights, starts)
+        return geometric_mean(np.sqrt(self.mean_square((runs - segments.y) * segments.seen)))
 
     @property
-    def error(self) -> float:
-        return geometric_mean(self.errors)
+    def sensor_variance(self) -> Array:
+        """From the residuals' third differences, which a smooth model error hardly reaches."""
+        seen = np.where(self.segments.seen, self.residuals, np.nan)[:, self.segments.depth :]
+        sizes = np.abs(np.diff(seen, 3, axis=1)).reshape(-1, seen.shape[2]).T
+        typical = [np.median(s[~np.isnan(s)]) if np.isfinite(s).any() else 0.0 for s in sizes]
+        return np.asarray((np.array(typical) / 0.6745) ** 2 / 20 + 1e-10)
 
     def mean_square(self, residuals: Array) -> Array:
         counts = np.maximum(self.segments.seen.sum(axis=(0, 1)), 1)

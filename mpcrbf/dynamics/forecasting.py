@@ -7,10 +7,13 @@ import casadi as ca
 import numpy as np
 
 from ..core.kernel import function, scan
-from ..core.system import SLOWEST_DRIFT, Equations, Noise, System
+from ..core.system import Equations, Noise, System
 from ..core.types import Array
 from ..data.window import held
 from .kalman import Belief, belief_numbers, belief_record, noise_numbers, noise_symbols
+
+PROCESS_RATIOS = (1e-3, 0.03, 1.0, 30.0, 1e3, 3e4, 1e6)
+DRIFT_RATIOS, DRIFT_STEPS = (1e-5, 1e-3, 0.03, 1.0), 15
 
 
 @dataclass(frozen=True)
@@ -67,41 +70,62 @@ def free_run(system: System, state: Array, drivers: Array) -> Array:
 def forecasts(system: System, beliefs: Array, drivers: Array, steps: int) -> list[Array]:
     """From each belief, along its (steps, drivers) future: outputs, their variance and novelty."""
     constants = [system.theta, noise_numbers(system.noise)]
-    rows = [beliefs, drivers.reshape(len(beliefs), -1)]
+    rows = [beliefs, drivers]
     _, *results = scan(_forecast_steps(system.equations, steps), np.zeros(1), rows, constants)
     return [result.reshape(len(beliefs), steps, -1) for result in results]
 
 
 def fitted_noise(system: System, tracks: list[Track]) -> Noise:
-    """The variances under which the filter's errors are likeliest, from a grid of ratios."""
+    """The variances that predict best, from a grid of ratios to `system.noise.sensor`.
+
+    One-step likelihood settles the process noise. The drift is judged many steps ahead, where a
+    disturbance that was wrongly taken to last does its harm.
+    """
     base = system.noise
-    best, result = np.full(len(system.outputs), np.inf), np.empty((3, len(system.outputs)))
+    slow = base.sensor / base.gain**2
+    options = [replace(base, process=ratio * slow, drift=1e-5 * slow) for ratio in PROCESS_RATIOS]
+    process = _best(system, tracks, options, 1).process
+    options = [
+        replace(base, process=process, drift=ratio * np.maximum(slow, process / 100))
+        for ratio in DRIFT_RATIOS
+    ]
+    return _best(system, tracks, options, DRIFT_STEPS, rescale=True)
 
-    def consider(ratios: Array) -> None:
-        sensor, process, drift = ratios * base.sensor
-        trial = replace(system, noise=replace(base, sensor=sensor, process=process, drift=drift))
-        errors, variances = [], []
-        for track in tracks:
-            _, error, variance = filtered(trial, track)
-            errors.append(np.where(track.blind > 0, np.nan, error))
-            variances.append(variance)
-        variance = np.concatenate(variances)
-        squares = np.concatenate(errors) ** 2 / variance
-        level = np.maximum(np.nanmean(squares, axis=0), 1e-9)
-        score = np.log(level) + np.nanmean(np.log(variance) + 0 * squares, axis=0)
-        better = score < best - 2e-3
-        best[better], result[:, better] = score[better], (ratios * level)[:, better]
 
-    ones, slow = np.ones_like(base.sensor), base.gain**-2
-    for process in (1e-3, 0.03, 1.0, 30.0, 1e3, 1e5):
-        consider(np.array([ones, process * slow, 1e-4 * slow]))
-    chosen = result / result[0]
-    for drift in (0.01, 0.3, 10.0):
-        consider(np.array([ones, chosen[1], drift * np.maximum(slow, chosen[1] / 30)]))
-    sensor, process, drift = result * base.sensor
-    sensor = np.maximum(sensor, np.maximum(base.resolution**2 / 12, 1e-10))
-    least = SLOWEST_DRIFT**2 * (sensor + process) * slow
-    return replace(base, sensor=sensor, process=process, drift=np.maximum(drift, least))
+def _best(
+    system: System, tracks: list[Track], options: list[Noise], steps: int, rescale: bool = False
+) -> Noise:
+    """For each output, the first option that no later one clearly beats."""
+    best, result = np.full(len(system.outputs), np.inf), np.ones((3, len(system.outputs)))
+    for noise in options:
+        parts = [_errors(replace(system, noise=noise), track, steps) for track in tracks]
+        error, variance, later = map(np.concatenate, zip(*parts, strict=True))
+        level = np.maximum(_mean(error**2 / variance), 1e-9)
+        score = np.log(level) + _mean(np.log(variance) + 0 * error)
+        score = np.log(_mean(later**2) + 1e-30) if steps > 1 else score
+        better = score < best - (0.03 if steps > 1 else 2e-3)
+        variances = np.array([noise.sensor, noise.process, noise.drift]) * (level if rescale else 1)
+        best[better], result[:, better] = score[better], variances[:, better]
+    sensor, process, drift = result
+    least = np.maximum(system.noise.resolution**2 / 12, 0.7 * system.noise.sensor)
+    return replace(system.noise, sensor=np.maximum(sensor, least), process=process, drift=drift)
+
+
+def _errors(system: System, track: Track, steps: int) -> tuple[Array, Array, Array]:
+    """One-step errors, their variances, and a sample of the errors `steps` ahead."""
+    beliefs, error, variance = filtered(system, track)
+    error[track.blind[:, 0] > 0] = np.nan
+    origins = np.arange(len(error) // 10, len(error) - steps, 5)
+    if steps == 1 or not len(origins):
+        return error, variance, error
+    future = origins[:, None] + 1 + np.arange(steps)
+    mean = forecasts(system, beliefs[origins], track.drivers[future], steps)[0]
+    return error, variance, track.y[origins + steps] - mean[:, -1]
+
+
+def _mean(values: Array) -> Array:
+    known = np.isfinite(values)
+    return np.asarray(np.where(known, values, 0).sum(axis=0) / np.maximum(known.sum(axis=0), 1))
 
 
 @functools.lru_cache(maxsize=32)

@@ -14,12 +14,14 @@ from ..networks.emrbf import EMRBF
 from ..networks.network import Network
 from .assembly import Material, assembled
 from .fit import Fit
+from .holdout import validated
 from .model import Model
 from .neighbours import with_window
-from .screening import experiments_of
+from .screening import experiments_of, require_response
 from .search import MANY, SOME, Search
 from .segments import sampled
-from .training import Candidate, Design, Trainer
+from .spikes import despiked
+from .training import SMOOTH, Candidate, Design, Trainer
 
 SEARCH_ROWS, FINAL_ROWS = 5000, 100_000
 MOST_POPULATIONS = 200
@@ -50,7 +52,8 @@ def identify(
     if populations is not None:
         count(populations, "populations", 1, MOST_POPULATIONS)
     lead = bool(lead) if physics else lead
-    material = Material.of(experiments_of(data), physics, bool(lead))
+    experiments, spikes = despiked(experiments_of(data))
+    material = Material.of(experiments, physics, bool(lead))
     window = Window.named(
         material.y.names, material.drivers, 2 if lags is None else lags, delays or 0
     )
@@ -62,41 +65,58 @@ def identify(
     with threadpool_limits(1), progress("Identifying") as report:
         search = Search(trainer, Design(window, populations or 1, lead=bool(lead)), free, report)
         best = search.linear()
-        if network is None and refine:
+        if network is not None or not refine:
+            network = network or EMRBF(seed=seed, restarts=1)
+            designs = _short_windows(best.design) if lags is None else [best.design]
+            options = [
+                _with_network(everything, material, d, network, populations, refine)
+                for d in designs
+            ]
+            best = min(options, key=lambda option: option.error)
+        else:
             best = search.nonlinear(best)
             if sum(len(y) for y, _ in material.records) > SEARCH_ROWS:
                 report("all the data")
                 wider = best.fit.on(everything.segments(best.design))
-                best = everything.improve(replace(best, fit=wider), SOME)
-        else:
-            designs = [best.design]
-            if lags is None:
-                sizes = len(window.output_lags), len(window.delays)
-                designs += [
-                    with_window(
-                        best.design,
-                        output_lags=(n,) * sizes[0],
-                        driver_lags=(n,) * sizes[1],
-                        filters=(),
-                    )
-                    for n in (1, 2, 3)
-                ]
-            network = network or EMRBF(seed=seed, restarts=1)
-            options = [
-                _with_network(everything, material, d, network, populations)
-                for d in dict.fromkeys(designs)
-            ]
-            if refine:
-                options = [everything.train_weights(o.design, o.fit.basis, MANY) for o in options]
-            best = min(options, key=lambda option: option.fit.error)
-        report("noise and intervals")
-        return assembled(material, everything, best)
+                best = everything.improve(Candidate(best.design, wider), SOME)
+        report("held-out checks")
+        model = assembled(material, everything, best)
+        validation = validated(model, material, everything, best, refine)
+    require_response(model.inputs, model.outputs, best.error, validation.errors)
+    notes = _notes(model, lead is None, search.closed_loop, populations is None)
+    return replace(model, validation=validation, notes=(*spikes, *notes))
+
+
+def _short_windows(design: Design) -> list[Design]:
+    outputs, drivers = len(design.window.output_lags), len(design.window.delays)
+    return [
+        with_window(design, output_lags=(n,) * outputs, driver_lags=(n,) * drivers, filters=())
+        for n in (1, 2, 3)
+    ]
+
+
+def _notes(model: Model, detected: bool, closed_loop: bool, sized: bool) -> tuple[str, ...]:
+    notes = {
+        "A row's input has already acted on that row's output, and records are read that way. "
+        "A controller's move first shows in the next measurement. Override with `lead`.": model.lead
+        and detected,
+        "The inputs follow the outputs, as under feedback.": closed_loop,
+        "The data support no more than a linear model.": model.recurrence.linear and sized,
+    }
+    return tuple(note for note, applies in notes.items() if applies)
 
 
 def _with_network(
-    trainer: Trainer, material: Material, design: Design, network: Network, size: int | None
+    trainer: Trainer,
+    material: Material,
+    design: Design,
+    network: Network,
+    size: int | None,
+    refine: bool,
 ) -> Candidate:
     segments = trainer.segments(design)
     scaling = material.scaling(design.window)
-    basis, weights = network.for_windows(*segments.measured(), scaling, size)
+    basis, weights = network.for_windows(*segments.measured(), scaling, size, SMOOTH * refine)
+    if refine:
+        return trainer.train_weights(design, basis, MANY)
     return Candidate(design, Fit.begin(segments, basis, weights, trainer.stable))

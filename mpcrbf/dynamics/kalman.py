@@ -12,7 +12,9 @@ from ..core.kernel import Fields, Record, clip, packed, symmetric
 from ..core.system import Equations, Noise
 from ..core.types import Array, Expr
 
-NOVEL_DRIFT = 0.01
+SPARSE = 0.25
+"""The novelty from which the data are thin enough to doubt the model."""
+NOVEL_DRIFT = 0.02
 """What a unit of novelty adds to the drift of b, by its effect on an output, in spreads."""
 
 
@@ -58,7 +60,7 @@ class Belief:
         linearised = ca.Function("linearised", symbols, [after, slope])
         self.x, self.transition = linearised(self.x, u, d, self.b, self.theta)
         self.covariance = _mirrored(self.transition @ self.covariance @ self.transition.T)
-        doubt = clip(self.novelty - 1, 0, 25) * (NOVEL_DRIFT / noise.gain) ** 2
+        doubt = (clip(self.novelty - SPARSE, 0, 5) * NOVEL_DRIFT / noise.gain) ** 2
         self.widen(noise.process, noise.drift + doubt)
 
     def widen(self, process: Expr, drift: Expr) -> None:

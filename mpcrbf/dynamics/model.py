@@ -3,23 +3,40 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 import casadi as ca
 import numpy as np
+from numpy.typing import ArrayLike
 
+from ..core.figures import Target
 from ..core.files import PathLike
-from ..core.signals import count, position
-from ..core.system import Group, Noise, System
-from ..core.types import Array
+from ..core.signals import count, position, probability, vector
+from ..core.system import Group, Noise, System, equilibrium
+from ..core.types import Array, Mask
 from ..data.dataset import Dataset
 from ..data.window import Window
-from ..networks.mixture import Mixture
+from ..networks.mixture import Mixture, blocks
 from ..networks.rules import Rules, rules_of
-from .forecasting import Track, free_run, settled_state
+from .forecasting import Track, filtered, forecasts, free_run, settled_state
 from .physics import Physics
 from .recurrence import Recurrence
+from .validation import Validation, ahead
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_STEPS = 1000
 LONGEST_WARMUP = 2000  # the filter has forgotten anything older
+
+
+class Forecast(NamedTuple):
+    """Shaped like `data.y`, except `novel`, which has a flag a row."""
+
+    mean: Array
+    lower: Array
+    upper: Array
+    novel: Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +56,8 @@ class Model:
     lead: bool
     """Whether, in this plant's logs, a row's input has already acted on that row's output."""
     physics: Physics | None = None
+    validation: Validation | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -80,6 +99,54 @@ class Model:
         state = self._state(track[:warmup])
         run = self.y.unscale(free_run(self.system, state, track.drivers[warmup:]))
         return np.vstack([data.y[:warmup], run])
+
+    def predict(self, data: Dataset, steps: int = 1, level: float = 0.95) -> Forecast:
+        """Row k forecasts y[k] from outputs up to k - steps, and the recorded inputs.
+
+        The bounds hold a measurement with chance `level`. The first `steps` rows are NaN.
+        """
+        track, steps = self.track(data), count(steps, "steps", 1, MOST_STEPS)
+        multiples = self.held_out.multiples(probability(level, "level"))
+        mean, half = np.full((2, *track.y.shape), np.nan)
+        novel, belief = np.zeros(len(data), dtype=bool), None
+        futures = ahead(track.drivers, steps)[1:]
+        for rows in blocks(max(len(data) - steps, 0), max(64, 65536 // steps)):
+            rows = slice(rows.start, min(rows.stop, len(data) - steps))
+            beliefs = filtered(self.system, track[rows], belief)[0]
+            y, variance, novelty = forecasts(self.system, beliefs, futures[rows], steps)
+            at, belief = slice(rows.start + steps, rows.stop + steps), beliefs[-1]
+            mean[at], novel[at] = y[:, -1], (novelty > 1).any(axis=(1, 2))
+            half[at] = np.sqrt(np.maximum(variance[:, -1], 0) + self.noise.sensor)
+        half *= multiples[min(steps, len(multiples)) - 1]
+        unscale = self.y.unscale
+        return Forecast(unscale(mean), unscale(mean - half), unscale(mean + half), novel)
+
+    @property
+    def held_out(self) -> Validation:
+        if self.validation is None:
+            raise ValueError("This model has not been validated. Make it with `identify`.")
+        return self.validation
+
+    def plot(self, path: Target = None) -> "Figure":
+        """The validation view: save it to `path`, or show it."""
+        from .validation_plots import plot_validation
+
+        return plot_validation(self, self.held_out, path)
+
+    def steady_state(self, u: ArrayLike, guess: ArrayLike | None = None) -> Array:
+        """The outputs at which these inputs, then disturbances, hold the model; NaN if none."""
+        drivers = vector(u, self.inputs + self.disturbances, "u")
+        u, d = self.u.scale(drivers[: len(self.u)]), self.d.scale(drivers[len(self.u) :])
+        y = (
+            np.zeros(len(self.y))
+            if guess is None
+            else self.y.scale(vector(guess, self.outputs, "guess"))
+        )
+        if guess is None and self.held_out.freely:
+            y = free_run(
+                self.system, self.system.rest(y, u, d), np.tile(np.append(u, d), (512, 1))
+            )[-1]
+        return self.y.unscale(equilibrium(self.system, y, u, d))
 
     def initial_state(self, data: Dataset) -> Array:
         """The state once the last row's outputs are measured, for `to_casadi`."""
@@ -147,7 +214,16 @@ class Model:
 
     def __repr__(self) -> str:
         kind = "linear" if self.recurrence.linear else f"{self.populations} populations"
-        return f"Model ({kind}): {', '.join(self.outputs)} from {', '.join(self._regressors())}"
+        lines = [f"Model ({kind}): {', '.join(self.outputs)} from {', '.join(self._regressors())}"]
+        if found := self.validation:
+            lines += [
+                f"Held-out error of {name}: {error * spread:.3g} {self.units.get(name, '')}".strip()
+                + f", {error:.1%} of its spread (linear model: {linear:.1%})."
+                for name, spread, error, linear in zip(
+                    self.outputs, self.y.spread, found.errors, found.linear_errors, strict=True
+                )
+            ]
+        return "\n  ".join([*lines, *self.notes])
 
     def _learned_signals(self) -> tuple[Group, Group]:
         """What the network predicts, and the drivers that first-principles equations add."""

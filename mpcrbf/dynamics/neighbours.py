@@ -11,6 +11,13 @@ DRIVER_LAGS = (1, 2, 3, 4, 6, 10, 16)
 FILTERS = ((), (4.0,), (16.0,), (8.0, 32.0))
 
 
+def without_lead(design: Design, free: set[str]) -> Design:
+    """The same window, but for the next row's input."""
+    delays = design.window.delays
+    delays = tuple(max(d - 1, 0) for d in delays) if "delays" in free else delays
+    return with_window(replace(design, lead=False), delays=delays)
+
+
 def with_window(design: Design, **changes: Any) -> Design:
     return replace(design, window=replace(design.window, **changes))
 
@@ -35,10 +42,11 @@ class Neighbours:
         """The same window, and the next row's input too."""
         window = design.window
         if not design.lead and min(window.delays) == 0:
+            if "lags" in self.free:
+                pairs = zip(window.driver_lags, window.delays, strict=True)
+                window = replace(window, driver_lags=tuple(n + (not d) for n, d in pairs))
             if "delays" in self.free:
                 window = replace(window, delays=tuple(d + (d > 0) for d in window.delays))
-            if "lags" in self.free:
-                window = replace(window, driver_lags=tuple(n + 1 for n in window.driver_lags))
             yield replace(design, window=window, lead=True)
 
     def _delays(self, design: Design) -> Iterator[Design]:

@@ -21,14 +21,27 @@ from .fit import SMALLEST_VARIANCE, Fit, geometric_mean
 
 COMMON_PRECISION = 0.25  # standardised linear coefficients are of order 1
 CHUNK_BYTES = 4_000_000
+GATE_PRECISIONS = (1e-3, 10.0)  # any firmer, and an early poor fit would freeze the gates
 FOLDS = 8
 PATIENCE = 4
 
 
-def refine(fit: Fit, iterations: int, tol: float = 2e-3) -> Fit:
+@dataclass
+class Effort:
+    """Work done, in nominal seconds: counted from the arithmetic, so the same on any machine."""
+
+    spent: float = 0.0
+
+    @staticmethod
+    def per_iteration(equations: int, parameters: int) -> float:
+        return 0.005 + equations * parameters * (1.2e-8 + 5e-11 * parameters)
+
+
+def refine(fit: Fit, iterations: int, effort: Effort, tol: float = 2e-3) -> Fit:
     """The iterate of least error. Stops once a few in a row have not lowered it by `tol`."""
     best, mark, stalled = fit, fit.error, 0
     for iteration in range(iterations):
+        effort.spent += effort.per_iteration(fit.runs.size, len(fit.parameters))
         problem = _Linearised(fit)
         if iteration >= 1:
             problem.update_priors()
@@ -37,9 +50,19 @@ def refine(fit: Fit, iterations: int, tol: float = 2e-3) -> Fit:
         fit = better
         best = min(best, fit, key=lambda candidate: candidate.error)
         mark, stalled = (fit.error, 0) if fit.error < mark * (1 - tol) else (mark, stalled + 1)
-        if stalled == PATIENCE:
+        if stalled == max(PATIENCE, iterations // 4):
             break
     return best
+
+
+def relaxed(fit: Fit, iterations: int) -> Fit:
+    """The last iterate. What these segments do not determine goes back toward the prior, so a
+    fit forgets the data that were taken away."""
+    for _ in range(iterations):
+        if (better := _Linearised(fit).improve()) is None:
+            break
+        fit = better
+    return fit
 
 
 def optimism(fit: Fit) -> float:
@@ -152,7 +175,7 @@ class _Linearised:
             precisions[i] = _approach(precisions[i], determined, weights @ self.local @ weights)
         if len(shift):
             determined = len(shift) - gates * covariance.diagonal()[-len(shift) :].sum()
-            gates = _approach(gates, determined, shift @ shift)
+            gates = float(np.clip(_approach(gates, determined, shift @ shift), *GATE_PRECISIONS))
         self.priors = replace(self.priors, weights=precisions, gates=gates)
 
     def improve(self) -> Fit | None:
@@ -218,4 +241,4 @@ def _memory(residuals: Array) -> Array:
 
 def _approach(precision: float, determined: float, squared_size: Array) -> float:
     wanted = max(determined, 1e-3) / max(float(squared_size), 1e-30)
-    return float(np.clip(np.clip(wanted, precision / 5, precision * 2), 1e-3, 1e8))
+    return float(np.clip(np.clip(wanted, precision / 5, precision * 2), 1e-12, 1e8))

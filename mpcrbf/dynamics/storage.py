@@ -1,6 +1,7 @@
 """The model file: JSON, with a format version and nothing but names and numbers."""
 
 import json
+import math
 from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,16 +16,30 @@ from ..networks.basis import Gates
 from ..networks.mixture import Mixture
 from ..networks.novelty import Density
 from ..networks.radial import Radial
+from .kalman import noise_numbers
 from .model import Model
 from .physics import Physics
 from .recurrence import Recurrence
+from .validation import Validation
 
 FORMAT, VERSION = "mpcrbf model", 1
 LARGEST_FILE = 100_000_000
 # These classes' fields are the format. Changing one takes a new VERSION and a migration.
 PARTS = {
     part.__name__: part
-    for part in (Density, Gates, Group, Mixture, Model, Noise, Physics, Radial, Recurrence, Window)
+    for part in (
+        Density,
+        Gates,
+        Group,
+        Mixture,
+        Model,
+        Noise,
+        Physics,
+        Radial,
+        Recurrence,
+        Validation,
+        Window,
+    )
 }
 
 
@@ -53,6 +68,7 @@ def load_model(path: PathLike, physics: EquationPlant | None = None) -> Model:
     try:
         model: Model = _decoded(document["model"])
         model.recurrence.equations  # noqa: B018 - proves that the parts fit together
+        np.asarray_chkfinite(np.append(model.recurrence.theta, noise_numbers(model.noise)))
     except (
         ArithmeticError,
         AttributeError,
@@ -86,7 +102,8 @@ def _encoded(value: Any) -> Any:
         parts = {field.name: _encoded(getattr(value, field.name)) for field in fields(value)}
         return {"part": type(value).__name__, **parts}
     if isinstance(value, np.ndarray):
-        return {"shape": value.shape, "values": value.ravel().tolist()}
+        values = [v if math.isfinite(v) else None for v in value.ravel().tolist()]
+        return {"shape": value.shape, "values": values}
     if isinstance(value, EquationPlant):
         value = _outline(value)
     if isinstance(value, dict):
@@ -103,4 +120,4 @@ def _decoded(value: Any) -> Any:
         return PARTS[value.pop("part")](**{name: _decoded(v) for name, v in value.items()})
     if "mapping" in value:
         return dict(value["mapping"])
-    return np.asarray_chkfinite(value["values"], dtype=float).reshape(value["shape"])
+    return np.asarray(value["values"], dtype=float).reshape(value["shape"])

@@ -1,7 +1,7 @@
 """Fitting one network to one window: EM, wider gates, a ridge refit, then refinement."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,14 +14,16 @@ from ..networks.em import EM
 from ..networks.mixture import Mixture
 from .fit import Fit
 from .recurrence import stabilised
-from .refinement import optimism, refine
+from .refinement import Effort, optimism, refine
 from .segments import Scaled, Segments
 
 LONG, SHORT, UNSTABLE = 128, 24, 12
 """Segment lengths. Short ones come first, since they have fewer local minima."""
+FREE_RUN = 1024
+"""The steps for which a candidate runs freely before it is scored."""
 SMOOTH, SHARP = 4.0, 0.02
 """What is added to the gates' standardised variances, for smooth and for switching plants."""
-RIDGES = (1e-4, 1e-2, 1.0, 100.0)
+RIDGES = (1e-7, 1e-4, 1e-2, 1.0, 100.0)
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Design:
     populations: int = 1
     widening: float = SMOOTH
     lead: bool = False
+    length: int = LONG
     draw: int = 0
     """Tells apart fits that differ only in their random start."""
 
@@ -40,11 +43,21 @@ class Design:
 class Candidate:
     design: Design
     fit: Fit
+    stand_in: Design | None = None
+    """For a committee's pupil: the member design whose held-out errors stand in for its own."""
 
     @cached_property
+    def error(self) -> float:
+        return self.fit.error_after(FREE_RUN)
+
+    @cached_property
+    def optimism(self) -> float:
+        return optimism(self.fit) if self.fit.error > 1e-6 else 1.0
+
+    @property
     def score(self) -> float:
         """The free-run error to expect on data left out of the fit."""
-        return max(self.fit.error, 1e-6) * (optimism(self.fit) if self.fit.error > 1e-6 else 1)
+        return max(self.error, 1e-6) * self.optimism
 
 
 @dataclass(frozen=True)
@@ -52,14 +65,15 @@ class Trainer:
     records: Sequence[Scaled]
     stable: bool
     seed: int
+    effort: Effort = field(default_factory=Effort)
 
     def aligned(self, lead: bool) -> list[Scaled]:
         """The records in the causal convention, in which u[k] first shows in y[k+1]."""
         return [(y, np.vstack([v[1:], v[-1:]]) if lead else v) for y, v in self.records]
 
-    def segments(self, design: Design, length: int = LONG) -> Segments:
+    def segments(self, design: Design, length: int | None = None) -> Segments:
         rows = sum(len(y) for y, _ in self.records)
-        length = min(length, max(SHORT, rows // 4)) if self.stable else UNSTABLE
+        length = min(length or design.length, max(SHORT, rows // 3)) if self.stable else UNSTABLE
         return Segments.cut(self.aligned(design.lead), design.window, length)
 
     def train(self, design: Design, iterations: int) -> Candidate:
@@ -76,7 +90,7 @@ class Trainer:
         fit = min((Fit.begin(segments, basis, w, self.stable) for w in starts), key=_error)
         if self.stable and not is_linear(basis):
             short = replace(fit.on(self.segments(design, SHORT)), stable=False)
-            rough = replace(refine(short, iterations // 2).on(segments), stable=True)
+            rough = replace(refine(short, iterations // 2, self.effort).on(segments), stable=True)
             fit = min(fit, rough, key=_error)
         return self.improve(Candidate(design, fit), iterations)
 
@@ -124,7 +138,7 @@ class Trainer:
         return shape, parents
 
     def improve(self, candidate: Candidate, iterations: int) -> Candidate:
-        fit = refine(candidate.fit, iterations)
+        fit = refine(candidate.fit, iterations, self.effort)
         if self.stable and is_linear(fit.basis):
             mean = fit.segments.measured()[0].mean(axis=0)
             fit = replace(fit, weights=stabilised(fit.segments.window, fit.weights, mean))

@@ -1,7 +1,7 @@
 """The EMRBF network of Ungar and De Veaux: a Gaussian mixture read as an RBF network."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -190,6 +190,10 @@ class EMRBF(Network):
 
     def _sized_for_windows(self, size: int | None) -> None:
         self.asked = size or self.asked
+
+    def _widened(self, widening: float) -> Gates:
+        gates = Gates.shared(self._mixture.marginal(self._given, widening))
+        return replace(gates, local_linear=self._gates.local_linear)
 
     def _learn(self, x: Array, y: Array) -> None:
         if self.asked and self.asked > len(x):

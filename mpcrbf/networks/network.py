@@ -103,13 +103,16 @@ class Network(ABC):
         return self
 
     def for_windows(
-        self, x: Array, y: Array, scaling: Scaling, size: int | None
+        self, x: Array, y: Array, scaling: Scaling, size: int | None, widening: float = 0.0
     ) -> tuple[Basis, Array]:
         """A basis and weights with these settings, for rows already standardised by `scaling`."""
         fitted = copy.copy(self)
         fitted._sized_for_windows(size)
         fitted._fit(x, y, scaling, Scaling.of(y))
-        return fitted._basis, fitted._weights
+        return fitted._widened(widening) if widening else fitted._basis, fitted._weights
+
+    def _widened(self, widening: float) -> Basis:
+        return self._basis
 
     def _fit(self, x: Array, y: Array, x_scaling: Scaling, y_scaling: Scaling) -> Self:
         self._x, self._y, self._training, self._online = x_scaling, y_scaling, (x, y), None

@@ -1,10 +1,13 @@
 """The classical RBF network: fixed centres, and weights by linear least squares."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.signals import count, number, position
 from ..core.types import Array
+from .basis import Basis
 from .clustering import k_means, subsample
 from .least_squares import LeastSquares
 from .network import Network, table
@@ -60,6 +63,11 @@ class RBF(Network):
 
     def _sized_for_windows(self, size: int | None) -> None:
         self._asked = size or (WINDOW_CENTRES if self._asked is None else self._asked)
+
+    def _widened(self, widening: float) -> Basis:
+        """Refinement shrinks a network toward a linear model, so it gets a linear term."""
+        assert isinstance(self._basis, Radial)
+        return replace(self._basis, degree=1)
 
     def _learn(self, x: Array, y: Array) -> None:
         rng = np.random.default_rng(self.seed)

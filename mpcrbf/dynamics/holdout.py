@@ -1,0 +1,66 @@
+"""Refitting without one block of the record at a time, to see errors on unseen data."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .assembly import Material, assembled
+from .forecasting import Track
+from .model import Model
+from .refinement import relaxed
+from .search import MANY, SOME
+from .segments import Scaled, sampled
+from .training import Candidate, Trainer
+from .validation import Trial, Validation, summarised
+
+FOLD_ORDER = (3, 1, 2, 0)
+WANTED_ROWS, MOST_ROWS, WARMUP, CLOUD_ROWS = 2000, 6000, 50, 800
+
+
+def validated(
+    model: Model, material: Material, trainer: Trainer, best: Candidate, refine: bool
+) -> Validation:
+    records, measured = sampled(material.records, MOST_ROWS), sampled(material.measured, MOST_ROWS)
+    rows = sum(len(y) for y, _ in records)
+    trials: list[Trial] = []
+    linear: list[Trial] = []
+    straight: Model | None = None
+    for fold in FOLD_ORDER[: -(-4 * WANTED_ROWS // rows)]:
+        rest, blocks = _split(records, fold)
+        others = replace(trainer, records=rest)
+        if len(others.segments(best.design).measured()[0]) <= best.design.window.size + 2:
+            others = replace(trainer, records=records)
+        refit = assembled(material, others, _refitted(others, best, refine), like=model)
+        baseline = others.train(replace(best.design, populations=1), SOME)
+        straight = assembled(material, others, baseline, like=straight)
+        for (y, v), (start, end) in zip(measured, blocks, strict=True):
+            first = max(start - WARMUP, 0)
+            warmup = max(start - first, min(WARMUP, max((end - start) // 4, model.window.depth)))
+            track = Track.of(y[first:end], v[first:end], model.window.depth, model.lead)
+            if len(track.y) > warmup + 1 and np.isfinite(track.y[:warmup]).any(axis=0).all():
+                trials.append(Trial.of(refit.system, track, warmup, trainer.stable))
+                linear.append(Trial.of(straight.system, track, warmup, trainer.stable))
+    if not trials:
+        raise ValueError(
+            "Too few samples in a row to check a model on. Give longer records, or fewer `lags`."
+        )
+    table = np.vstack([np.hstack([v, y]) for y, v in measured])
+    cloud = table[:: -(-len(table) // CLOUD_ROWS)].round(4)
+    return summarised(trials, linear, trainer.stable, cloud)
+
+
+def _split(records: list[Scaled], fold: int) -> tuple[list[Scaled], list[tuple[int, int]]]:
+    blocks = [(len(y) * fold // 4, len(y) * (fold + 1) // 4) for y, _ in records]
+    parts = [
+        (y[rows], v[rows])
+        for (y, v), (start, end) in zip(records, blocks, strict=True)
+        for rows in (slice(start), slice(end, None))
+    ]
+    return [(y, v) for y, v in parts if len(y) > 1], blocks
+
+
+def _refitted(trainer: Trainer, best: Candidate, refine: bool) -> Candidate:
+    if best.stand_in:
+        return trainer.train(best.stand_in, MANY)
+    fit = replace(best.fit.on(trainer.segments(best.design)), damping=1e-7)
+    return trainer.improve(Candidate(best.design, relaxed(fit, SOME) if refine else fit), 0)

@@ -1,0 +1,1 @@
+"""Scenario scripts, trials, tuning, regression checks and reports."""

@@ -10,6 +10,8 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
+from mpcrbf.data.window import held
+
 WARMUP = 50
 
 
@@ -75,6 +77,7 @@ def _run(make, lags, experiments, test):
     with warnings.catch_warnings(action="ignore"):
         regressor = make().fit(x, target.squeeze())
     test = scaled(test)
+    test = test.replace(held(test.u), held(test.y), test.d)
     run = test.y.copy()
     for k in range(WARMUP, len(run)):
         window = np.hstack([run[k - lags : k], test.u[k - lags : k]])[::-1].T.reshape(1, -1)

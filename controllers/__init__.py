@@ -1,5 +1,8 @@
-"""Controllers: MPC, one-step inversion, and baselines."""
+"""Controllers: MPC, one-step inversion, a network as the controller, and baselines."""
 
+from .baselines import PID, LinearMPC, ScheduledPID
+from .inversion import Inversion
 from .mpc import MPC
+from .network_controller import NetworkController
 
-__all__ = ["MPC"]
+__all__ = ["MPC", "PID", "Inversion", "LinearMPC", "NetworkController", "ScheduledPID"]

@@ -1,5 +1,8 @@
 """The fast solver: Gauss-Newton iterations from the last plan, with DAQP where limits are met."""
 
+import itertools
+from collections.abc import Iterator
+
 import daqp
 import numpy as np
 
@@ -10,8 +13,12 @@ from .problem import Problem
 from .stages import library
 
 ACTIVE, LOWER, SOFT = 1, 2, 8  # DAQP's flags for a constraint
-SOFTNESS = 1e-3
-"""The reciprocal of a small quadratic term beside each linear penalty, which DAQP needs."""
+SOFTNESS = 100.0
+"""DAQP needs a quadratic term beside each linear penalty. It is this many times smaller."""
+ITERATIONS, STEPS_BEYOND = 20, 200
+MISS, BETTER_PLAN = 0.05, 0.9
+"""How far off, in spreads, a plan may end; and the share of its cost that another must beat."""
+FIRST_TRIES, LATER_TRIES = (1, 4, 12, 40), 200
 BACKTRACKS = (1.0, 0.5, 0.2, 0.05)
 
 
@@ -32,37 +39,82 @@ class GaussNewton:
         )
         self._qp: daqp.Model | None = None
         self._constrained = False
-        self.tolerance, self.iterations = 1e-2, 20
+        self._small, self._miss = 1e-4, np.inf
+        self._stuck = arrays["stuck"] = np.zeros(1)
 
-    def set_penalties(self, penalties: Array) -> None:
+    def configure(self, penalties: Array, tolerance: float, explore: bool) -> None:
         self._penalties[:], self._qp = penalties, None
+        self._small, self._miss = tolerance**2, MISS**2 if explore else np.inf
 
     def forget(self) -> None:
-        self._guess[:] = self._multipliers[:] = self._w[:] = 0.0
+        self._guess[:] = self._multipliers[:] = self._w[:] = self._stuck[:] = 0.0
+
+    def renew_hope(self) -> None:
+        self._stuck[:] = 0
 
     def solve(self) -> bool:
         """Improve the plan until its next change is small, and keep it as the next guess."""
         self._calls[0]()
         self._calls[1]()
-        small = self.tolerance**2
-        if self._progress[1] > 0 or not self._progress[0] < small:
-            if not self._iterate(small):
+        progress = self._progress
+        if progress[1] > 0 or not progress[0] < self._small:
+            if not self._iterate():
                 return False
             self._multipliers[:-1] = self._multipliers[1:]
+        if progress[2] > self._miss and not self._explore():
+            return False
         self._guess[:] = self._shifted
         return True
 
-    def _iterate(self, small: float) -> bool:
-        for remaining in reversed(range(self.iterations)):
+    def _iterate(self) -> bool:
+        for remaining in reversed(range(ITERATIONS)):
             if not self._progress[0] < np.inf or not self._respect_limits():
                 return False
-            if self._progress[0] < small:
+            if self._progress[0] < self._small:
                 return True
-            improved = self._search()
-            if not improved or not remaining:
+            if not self._search() or not remaining:
                 return self._stay()
             self._calls[1]()
         return True
+
+    def _explore(self) -> bool:
+        """A plan that ends off the setpoint may be stalled at a zero of the gain, or on the wrong
+        side of one. Try again from other inputs, ever more rarely while that does not help."""
+        self._stuck += 1
+        if (steps := int(self._stuck[0])) not in FIRST_TRIES and steps % LATER_TRIES:
+            return True
+        proposal = self.arrays["proposal"]
+        best, lowest = proposal.copy(), BETTER_PLAN * self._true_cost(proposal)
+        for start in self._other_starts():
+            self._guess[:] = start
+            self._calls[0]()
+            self._calls[1]()
+            if self._iterate() and (cost := self._true_cost(proposal)) < lowest:
+                best, lowest = proposal.copy(), cost
+        self._true_cost(best)
+        return self._stay()
+
+    def _true_cost(self, guess: Array) -> float:
+        """An offset at the end counts on past the horizon: crossing a peak pays only slowly."""
+        self._guess[:] = guess
+        self._calls[0]()
+        horizon, outputs = self.problem.horizon, self.problem.outputs
+        last = self.problem.stage.views(self.arrays["stages"].reshape(horizon, -1)[-1])
+        start = 2 * self.problem.inputs + self.problem.states
+        y = self.arrays["points"].reshape(horizon, -1)[-1, start : start + outputs]
+        beyond = STEPS_BEYOND * last.weight @ (y - last.reference) ** 2
+        return float(self._merit[0] + self._merit[1:] @ self._penalties + beyond)
+
+    def _other_starts(self) -> Iterator[Array]:
+        """Guesses whose feedback takes one input near an end of its range, and holds it."""
+        inputs, n = self.problem.inputs, self.problem.states
+        t = self.problem.tuning.views(self.arrays["tuning"])
+        low, high = np.maximum(t.u_low, -3), np.minimum(t.u_high, 3)
+        for i, share in itertools.product(range(inputs), (0.1, 0.9)):
+            start, slot = np.zeros(self._guess.shape[1]), n - inputs + i
+            start[inputs + slot] = low[i] + share * (high[i] - low[i])
+            start[inputs + n + slot * inputs + i] = -1.0
+            yield start
 
     def _respect_limits(self) -> bool:
         """Replace the unconstrained step by the nearest one within the limits."""

@@ -6,9 +6,10 @@ from typing import TypeVar
 
 import numpy as np
 
+from mpcrbf.core.kernel import Fields, clip
 from mpcrbf.core.signals import interval, number, position
 from mpcrbf.core.system import Group
-from mpcrbf.core.types import Array, Limit
+from mpcrbf.core.types import Array, Expr, Limit
 
 T = TypeVar("T")
 Limits = Mapping[str, Limit]
@@ -46,10 +47,32 @@ class Bounds:
             rates[:, position(name, inputs.names, "input")] = _rate(rate, name)
         return cls(ranges, rates, zones)
 
+    def write(self, tuning: Fields, inputs: Group, outputs: Group) -> None:
+        """Fill in `bounds_fields`."""
+        tuning.hard_low[:], tuning.hard_high[:] = self.inputs
+        tuning.hard_rate_low[:], tuning.hard_rate_high[:] = self.rates
+        tuning.u_low[:], tuning.u_high[:] = inputs.scale(self.inputs)
+        tuning.rate_low[:], tuning.rate_high[:] = self.rates / inputs.spread
+        tuning.y_low[:], tuning.y_high[:] = outputs.scale(self.outputs)
+
     def clip(self, u: Array, previous: Array) -> Array:
         """Where the two disagree, the range wins over the rate."""
         within_rate = np.minimum(np.maximum(u, previous + self.rates[0]), previous + self.rates[1])
         return np.asarray(np.minimum(np.maximum(within_rate, self.inputs[0]), self.inputs[1]))
+
+
+def bounds_fields(inputs: int, outputs: int) -> dict[str, int]:
+    """The limits as a kernel reads them: scaled, except the `hard_` ones."""
+    sizes = {"u": inputs, "rate": inputs, "hard": inputs, "hard_rate": inputs, "y": outputs}
+    return {f"{name}_{side}": size for name, size in sizes.items() for side in ("low", "high")}
+
+
+def first_move(planned: Expr, signals: Mapping[str, Expr], tuning: Fields) -> Expr:
+    """In the inputs' own units, and clipped there, so that rounding cannot break a limit."""
+    last, start = signals["u"], signals["y"].numel()
+    centre, spread = (signals["scaling"][start : start + last.numel(), i] for i in (0, 1))
+    u = clip(planned * spread + centre, last + tuning.hard_rate_low, last + tuning.hard_rate_high)
+    return clip(u, tuning.hard_low, tuning.hard_high)
 
 
 def by_name(values: Mapping[str, T] | None, what: str) -> dict[str, T]:
@@ -63,7 +86,7 @@ def numbers_by_name(
 ) -> Array:
     result = default.copy()
     for name, value in by_name(values, what).items():
-        at = position(name, group.names, f"name in `{what}`:")
+        at = position(name, group.names, "signal")
         result[at] = number(value, f"{what}[{name!r}]", least=least)
     return result
 

@@ -1,28 +1,30 @@
-"""What controllers that work from a model share: estimation, setpoints, status and failure."""
+"""What controllers that work from a model share: estimation, tightening, status and failure."""
 
 import copy
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mpcrbf.core.controller import FINE, Controller, ControllerError, Setpoint, Status
+from mpcrbf.core.controller import FINE, Controller, Setpoint, Status
 from mpcrbf.core.equation_plant import EquationPlant
 from mpcrbf.core.kernel import Kernels
 from mpcrbf.core.plant_system import system_of
-from mpcrbf.core.signals import count, position, vector
-from mpcrbf.core.system import Group, System
-from mpcrbf.core.types import Array, Mask
+from mpcrbf.core.signals import count, vector
+from mpcrbf.core.system import System
+from mpcrbf.core.types import Array
 from mpcrbf.dynamics.estimator import Estimator
 from mpcrbf.dynamics.model import Model
-from mpcrbf.dynamics.watch import IMPOSSIBLE
 
-from .limits import Bounds, by_name
+from .limits import Bounds
+from .supervision import readable, setpoint_table, taken_over
 
-Handler = Callable[[Status], ArrayLike | None]
-PATIENCE = 30
+# Positions in "flags": counts of bad steps in a row, two marks, and how far the run has come.
+FAILURES, BAD_SIGNALS, FALLBACK, TOLD, STAGE = range(5)
+NEW, AWAITING_DISTURBANCES, RUNNING, PLAIN = range(4)
+"""PLAIN is running, with nothing for `_prepare` to do."""
 
 
 def system_for(model: Model | EquationPlant) -> System:
@@ -36,28 +38,26 @@ def system_for(model: Model | EquationPlant) -> System:
 
 
 class ModelBased(Controller):
-    """A subclass keeps all that changes in a run in `_arrays`, and its result in "move"."""
+    """All that changes in a run is in `_arrays`, which the kernels share. The result is "move"."""
 
     _bounds: Bounds
-    _kernels: list[Kernels]
 
     def __init__(self, model: Model | EquationPlant, settings: dict[str, Any]) -> None:
         self._source, self._system, self._settings = model, system_for(model), settings
         system = self._system
         self.inputs, self.outputs = system.inputs.names, system.outputs.names
         self.disturbances, self.dt = system.disturbances.names, system.dt
-        self._patience = count(settings["patience"], "patience")
+        count(settings["patience"], "patience")
         self._estimator = Estimator(system)
-        self._kernels = [self._estimator.kernels]
+        self._kernels: list[Kernels] = [self._estimator.kernels]
         self._arrays = arrays = self._estimator.arrays
         self._move = arrays["move"] = np.zeros(len(self.inputs))
         self._measured = arrays["measured"] = system.disturbances.centre.copy()
         self._gave_way = arrays["gave_way"] = np.zeros(len(self.outputs))
+        self._flags = arrays["flags"] = np.zeros(5)
+        self._flag, self._report = self._flags.data, self._estimator.report.data
         self._held: dict[str, Any] | None = None
         self._interpreted = True
-        self._started = self._told = self._fallback = False
-        self._know_disturbances = not self.disturbances
-        self._failures = self._bad_extras = 0
 
     @abstractmethod
     def _aim(self, reference: Array) -> None:
@@ -67,13 +67,11 @@ class ModelBased(Controller):
     def _decide(self) -> bool:
         """Write the next input to "move", or return False."""
 
-    @abstractmethod
     def _forget(self) -> None:
         """Drop whatever earlier steps decided."""
 
     def reset(self, y: ArrayLike, u: ArrayLike) -> None:
-        y, u = vector(y, self.outputs, "y"), vector(u, self.inputs, "u")
-        self._start(y, u, at_rest=True)
+        self._start(vector(y, self.outputs, "y"), vector(u, self.inputs, "u"), at_rest=True)
 
     def step(
         self,
@@ -83,7 +81,7 @@ class ModelBased(Controller):
         disturbance: ArrayLike | None = None,
         applied: ArrayLike | None = None,
     ) -> Array:
-        estimator = self._estimator
+        estimator, flag = self._estimator, self._flag
         estimator.read(y)
         try:
             same = setpoint == self._held
@@ -91,46 +89,40 @@ class ModelBased(Controller):
             same = False
         if same is not True or setpoint is None:
             self._read_setpoint(setpoint)
-        if applied is not None or disturbance is not None or not self._plain:
-            self._prepare(disturbance, applied)
-        else:
+        if applied is None and disturbance is None and flag[STAGE] == PLAIN:
             estimator.update()
+        else:
+            self._prepare(disturbance, applied)
         if self._interpreted:
             self._poll()
-        self._fallback = False
+        flag[FALLBACK] = 0
         if self._decide():
-            self._failures = 0
+            flag[FAILURES] = 0
         else:
             self._fail()
-        if self._failures or self._bad_extras or estimator.report[0]:
+        if flag[FAILURES] or flag[BAD_SIGNALS] or self._report[0]:
             self._escalate()
         estimator.u[:] = self._move
         return self._move.copy()
 
     @property
     def status(self) -> Status:
-        rejected, novelty, _ = self._estimator.report.tolist()
-        rejected, gave_way = rejected or self._bad_extras, self._gave_way.tolist()
-        if not (rejected or novelty > 1 or self._failures or self._fallback or any(gave_way)):
+        flag, gave_way = self._flag, self._gave_way.tolist()
+        rejected, novel = bool(self._report[0] or flag[BAD_SIGNALS]), self._report[1] > 1
+        if not (rejected or novel or flag[FAILURES] or flag[FALLBACK] or any(gave_way)):
             return FINE
-        limits = tuple(name for name, flag in zip(self.outputs, gave_way, strict=True) if flag)
-        return Status(self._failures > 0, bool(rejected), novelty > 1, limits, self._fallback)
+        limits = tuple(name for name, gave in zip(self.outputs, gave_way, strict=True) if gave)
+        return Status(flag[FAILURES] > 0, rejected, novel, limits, flag[FALLBACK] > 0)
 
     @property
     def settings(self) -> dict[str, Any]:
         return {
-            name: copy.copy(v) if isinstance(v, dict | list) else v
-            for name, v in self._settings.items()
+            n: copy.copy(v) if isinstance(v, dict | list) else v for n, v in self._settings.items()
         }
 
     @property
     def model(self) -> Model | EquationPlant:
         return self._source
-
-    @property
-    def output_limits(self) -> dict[str, tuple[float, float]]:
-        pairs = zip(self.outputs, self._bounds.outputs.T.tolist(), strict=True)
-        return {name: (low, high) for name, (low, high) in pairs if np.isfinite([low, high]).any()}
 
     @property
     def compiled(self) -> bool:
@@ -143,129 +135,81 @@ class ModelBased(Controller):
                 kernels.compile(wait)
         return self.compiled
 
+    def memory(self) -> list[Array]:
+        return list(self._arrays.values())
+
     def _poll(self) -> None:
         for kernels in self._kernels:
             kernels.poll()
         self._interpreted = not self.compiled
 
-    _plain = False
-    """Whether the next step needs nothing from `_prepare` but the estimator's update."""
-
     def _start(self, y: Array, u: Array, at_rest: bool) -> None:
         self._estimator.y[:], self._estimator.u[:] = y, u
         self._estimator.reset(at_rest)
         self._forget()
-        self._gave_way[:] = self._failures = self._bad_extras = 0
-        self._started, self._fallback = True, False
-        self._know_disturbances = self._plain = not self.disturbances
+        self._gave_way[:] = self._flags[:] = 0
+        self._flag[STAGE] = AWAITING_DISTURBANCES if self.disturbances else PLAIN
 
     def _prepare(self, disturbance: ArrayLike | None, applied: ArrayLike | None) -> None:
         """The estimator's update, with the optional signals. A bad value keeps the last one."""
-        estimator = self._estimator
+        estimator, system, flag = self._estimator, self._system, self._flag
         if disturbance is None and self.disturbances:
             raise ValueError(f"Pass `disturbance`, with values for {list(self.disturbances)}.")
-        d = vector(
-            () if disturbance is None else disturbance,
-            self.disturbances,
-            "disturbance",
-            finite=False,
-        )
-        u = (
-            estimator.u
-            if applied is None
-            else vector(applied, self.inputs, "applied", finite=False)
-        )
-        good_d, good_u = _readable(self._system.disturbances, d), _readable(self._system.inputs, u)
-        if not self._started:
-            guess = self._system.inputs.centre.clip(*self._bounds.inputs)
-            u = guess if applied is None else np.where(good_u, u, guess)
-            self._start(estimator.y.copy(), u, at_rest=applied is not None)
-        elif applied is not None:
-            np.copyto(estimator.u, u, where=good_u)
-        estimator.d[:] = self._measured
-        np.copyto(self._measured, d, where=good_d)
-        if not self._know_disturbances:
-            estimator.d[:], self._know_disturbances = self._measured, True
+        good = True
+        if disturbance is not None:
+            d = vector(disturbance, self.disturbances, "disturbance", finite=False)
+        if applied is not None:
+            u = vector(applied, self.inputs, "applied", finite=False)
+        if flag[STAGE] == NEW:
+            estimator.u[:] = system.inputs.centre.clip(*self._bounds.inputs)
+        if applied is not None:
+            np.copyto(estimator.u, u, where=(known := readable(system.inputs, u)))
+            good = bool(known.all())
+        if flag[STAGE] == NEW:
+            self._start(estimator.y.copy(), estimator.u.copy(), at_rest=applied is not None)
+        if disturbance is not None:
+            estimator.d[:] = self._measured
+            np.copyto(self._measured, d, where=(known := readable(system.disturbances, d)))
+            good = good and bool(known.all())
+        if flag[STAGE] == AWAITING_DISTURBANCES:
+            estimator.d[:] = self._measured
             estimator.reset()
-        good = bool(good_d.all() and (applied is None or good_u.all()))
-        self._bad_extras = 0 if good else self._bad_extras + 1
-        self._plain = good and not self.disturbances
+        flag[BAD_SIGNALS] = 0 if good else flag[BAD_SIGNALS] + 1
+        flag[STAGE] = PLAIN if good and not self.disturbances else RUNNING
         self._observe()
 
     def _observe(self) -> None:
         self._estimator.update()
 
     def _read_setpoint(self, setpoint: Setpoint) -> None:
-        paths = setpoint_paths(setpoint, self.outputs)
-        reference = np.full((max(map(len, paths.values()), default=1), len(self.outputs)), np.nan)
-        for at, path in paths.items():
-            reference[:, at], reference[: len(path), at] = path[-1], path
-        self._aim(self._system.outputs.scale(reference))
+        self._aim(self._system.outputs.scale(setpoint_table(setpoint, self.outputs)))
         steady = all(isinstance(value, float | int) for value in setpoint.values())
         self._held = dict(setpoint) if steady else None
 
     def _fail(self) -> None:
-        self._failures += 1
+        self._flag[FAILURES] += 1
         self._forget()
+        self._gave_way[:] = 0
         self._move[:] = self._bounds.clip(self._estimator.u, self._estimator.u)
         if not np.isfinite(self._arrays["belief"]).all():
             self._estimator.reset(at_rest=False)
 
     def _escalate(self) -> None:
-        coasted = max(int(self._estimator.report[2]), self._bad_extras)
-        if max(self._failures, coasted) <= self._patience:
-            return
-        handler, last = self._settings["on_failure"], self._estimator.u
-        if handler is None:
-            cause = (
-                "No move could be computed"
-                if self._failures > self._patience
-                else ("A measurement has been missing, spiking or frozen")
+        steps = int(max(self._flag[FAILURES], self._flag[BAD_SIGNALS], self._report[2]))
+        if steps > self._settings["patience"]:
+            last, handler = self._estimator.u, self._settings["on_failure"]
+            self._move[:] = self._bounds.clip(
+                taken_over(handler, self.status, steps, self.inputs, last), last
             )
-            raise ControllerError(
-                f"{cause} for {max(self._failures, coasted)} steps in a row. Check the plant and "
-                "its sensors, or pass `on_failure` to take over."
-            )
-        chosen = handler(self.status)
-        move = last if chosen is None else vector(chosen, self.inputs, "The result of on_failure")
-        self._move[:] = self._bounds.clip(move, last)
 
     def _subjects(self) -> tuple[Any, ...]:
         return (self._source,)
 
     def __getstate__(self) -> dict[str, Any]:
         """Buffers cannot be pickled or shared, so a copy is rebuilt and given the numbers."""
-        flags = {k: v for k, v in vars(self).items() if type(v) in (bool, int, float)}
-        flags.pop("_interpreted")
-        arrays = {name: array.copy() for name, array in self._arrays.items()}
-        return {"model": self._source, "settings": self._settings, "arrays": arrays, "flags": flags}
+        return {"model": self._source, "settings": self._settings, "arrays": dict(self._arrays)}
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         type(self).__init__(self, state["model"], **state["settings"])
         for name, array in state["arrays"].items():
             self._arrays[name][:] = array
-        vars(self).update(state["flags"])
-
-
-def setpoint_paths(setpoint: Setpoint, outputs: tuple[str, ...]) -> dict[int, Array]:
-    """Each setpoint as a sequence, by its output's position."""
-    if setpoint is None:
-        raise ValueError("`setpoint` must map output names to values. Use {} for none.")
-    paths = {}
-    for name, value in by_name(setpoint, "setpoint").items():
-        at = position(name, outputs, "output")
-        try:
-            path = np.array(value, dtype=float, ndmin=1)
-        except (TypeError, ValueError):
-            path = np.empty(0)
-        if path.ndim != 1 or not len(path) or not np.isfinite(path).all():
-            raise ValueError(
-                f"The setpoint of {name!r} must be a finite number or a sequence of them, "
-                f"not {value!r}."
-            )
-        paths[at] = path
-    return paths
-
-
-def _readable(group: Group, values: Array) -> Mask:
-    return np.asarray(np.abs(values - group.centre) < IMPOSSIBLE * group.spread)

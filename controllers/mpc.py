@@ -1,6 +1,6 @@
 """Model-predictive control on a learned model or a plant's true equations."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,18 +15,37 @@ from mpcrbf.dynamics.model import Model
 from .gauss_newton import GaussNewton
 from .ipopt import Ipopt
 from .limits import Bounds, Limits, RateLimits, numbers_by_name
-from .model_based import PATIENCE, Handler, ModelBased
+from .model_based import FALLBACK, PLAIN, RUNNING, STAGE, TOLD, ModelBased
 from .problem import Problem
+from .supervision import PATIENCE, Handler
 
 HORIZON, LONGEST_HORIZON = 20, 500
-MOVE_WEIGHT = 0.1
-SMALLEST_MOVE_WEIGHT = 1e-8
-PENALTY = 1e3
+MOVE_WEIGHT, TARGET_WEIGHT, SMALLEST_MOVE_WEIGHT = 0.1, 0.01, 1e-8
+PENALTY, PENALTY_PER_RANK = 1e3, 30.0
 SEEN_MARGIN = 0.05
+STRUCTURAL = ("horizon", "adapt")
 
 
 class MPC(ModelBased):
-    """Minimises weight * (y - setpoint)^2 + move_weight * (u[k] - u[k-1])^2 over the horizon."""
+    """Minimises weight * (y - setpoint)^2 + move_weight * (u[k] - u[k-1])^2 over the horizon.
+
+    horizon            samples; by default 20 past the longest dead time
+    weights            by output; by default 1 / spread^2. An output with no setpoint has none
+    move_weights       by input; by default 0.1 / spread^2
+    limits             (low, high) by name: hard for an input, soft for an output
+    rate_limits        the largest move in one sample, or (down, up)
+    control_horizon    the input is held after this many moves
+    blocking           how many samples each move is held, instead; the last lasts to the end
+    terminal_weight    multiplies the weights on the last step
+    targets            where spare inputs should rest, with `target_weights`
+    priorities         outputs whose limits matter most, first to last
+    preview            asks a scenario for the coming setpoints
+    wary               discourages leaving the range of the training data
+    oracle             on a plant's equations, uses the true state if a scenario reveals it
+    solver             "gauss-newton", or "ipopt", which is also its fallback
+    tolerance          the change of plan, in the inputs' spreads, at which iterations stop
+    patience           bad steps in a row before `on_failure(status)` is called, or an error raised
+    """
 
     def __init__(
         self,
@@ -37,6 +56,13 @@ class MPC(ModelBased):
         limits: Limits | None = None,
         rate_limits: RateLimits | None = None,
         *,
+        control_horizon: int | None = None,
+        blocking: Sequence[int] | None = None,
+        terminal_weight: float = 1.0,
+        targets: Mapping[str, float] | None = None,
+        target_weights: Mapping[str, float] | None = None,
+        priorities: Sequence[str] = (),
+        preview: bool = False,
         wary: bool = True,
         oracle: bool = True,
         solver: str = "gauss-newton",
@@ -46,16 +72,29 @@ class MPC(ModelBased):
     ) -> None:
         settings = keywords(locals())
         super().__init__(model, settings)
-        delay = self._system.delay
-        horizon = HORIZON + delay if horizon is None else horizon
+        horizon = HORIZON + self._system.delay if horizon is None else horizon
         settings["horizon"] = count(horizon, "horizon", 1, LONGEST_HORIZON)
+        if horizon <= (shortest := self._system.shortest_delay):
+            raise ValueError(
+                f"A horizon of {horizon} ends before the dead time of {shortest} samples is over. "
+                "Make it longer."
+            )
         self._problem = Problem(self._system.equations, settings["horizon"])
         self._fast = GaussNewton(self._problem, self._arrays)
         self._kernels.append(self._fast.kernels)
         self._reference: Ipopt | None = None
         self._tuning = self._problem.tuning.views(self._arrays["tuning"])
         self._stages = self._problem.stage.views(self._arrays["stages"].reshape(horizon, -1))
+        self._truth = self._arrays["truth"] = np.zeros(self._problem.states - len(self.inputs))
         self._configure(settings)
+
+    def adjust(self, **settings: Any) -> None:
+        """Change settings in the middle of a run. Nothing is rebuilt, and the estimate is kept."""
+        merged = self._merged(settings)
+        for name in STRUCTURAL:
+            if merged.get(name) != self._settings.get(name):
+                raise ValueError(f"{name!r} cannot change during a run. Use `replace`.")
+        self._configure(keywords(merged))
 
     @property
     def plan(self) -> tuple[Array, Array]:
@@ -64,57 +103,77 @@ class MPC(ModelBased):
         u, y = plan[:, : len(self.inputs)], plan[:, -len(self.outputs) :]
         return system.inputs.unscale(u), system.outputs.unscale(y)
 
-    def reveal(self, state: Array, parameters: Array) -> None:
-        """Tell an oracle the plant's true state and parameters, before a step."""
-        if self._settings["oracle"] and isinstance(self._source, EquationPlant):
-            self._truth = np.divide(state, self._source.state_scale)
-            self._arrays["theta"][:] = parameters
-            self._told, self._plain = True, False
+    @property
+    def reveal(self) -> Any:
+        """For an oracle, a function that takes the true state and parameters before each step."""
+        wanted = self._settings["oracle"] and isinstance(self._source, EquationPlant)
+        return self._take_truth if wanted else None
+
+    def _take_truth(self, state: Array, parameters: Array) -> None:
+        if len(state) != len(self._truth) or np.ndim(state[0]):
+            raise ValueError("An oracle needs the plant that it was built on. Pass oracle=False.")
+        self._truth[:], self._arrays["theta"][:] = state, parameters
+        self._flag[TOLD] = 1
+        if self._flag[STAGE] == PLAIN:
+            self._flag[STAGE] = RUNNING
 
     def _observe(self) -> None:
-        if not self._told:
+        if not (self._flag[TOLD] and isinstance(self._source, EquationPlant)):
             return super()._observe()
-        estimator, self._told = self._estimator, False
-        estimator.belief.x[:] = np.append(self._truth, self._system.inputs.scale(estimator.u))
-        estimator.belief.b[:] = 0.0
+        belief, self._flag[TOLD] = self._estimator.belief, 0
+        belief.x[: len(self._truth)] = self._truth / self._source.state_scale
+        belief.x[len(self._truth) :] = self._system.inputs.scale(self._estimator.u)
+        belief.b[:] = belief.covariance[:] = 0.0
 
     def _configure(self, settings: dict[str, Any]) -> None:
+        """Check everything first, so that a refused change leaves the controller as it was."""
         inputs, outputs, t = self._system.inputs, self._system.outputs, self._tuning
         bounds = Bounds.of(inputs, outputs, settings["limits"], settings["rate_limits"])
         weights = numbers_by_name(settings["weights"], outputs, outputs.spread**-2, "weights")
-        moves = MOVE_WEIGHT * inputs.spread**-2
-        moves = numbers_by_name(settings["move_weights"], inputs, moves, "move_weights")
-        self._by_ipopt = position(settings["solver"], ("gauss-newton", "ipopt"), "solver") == 1
-        self._fast.tolerance = number(settings["tolerance"], "tolerance", above=0)
+        moves = numbers_by_name(
+            settings["move_weights"], inputs, MOVE_WEIGHT * inputs.spread**-2, "move_weights"
+        )
+        targets = numbers_by_name(settings["targets"], inputs, np.nan * moves, "targets", -np.inf)
+        pulls = TARGET_WEIGHT * ((weights * outputs.spread**2).max() or 1.0) * inputs.spread**-2
+        pulls = numbers_by_name(settings["target_weights"], inputs, pulls, "target_weights")
+        terminal = number(settings["terminal_weight"], "terminal_weight", least=0)
+        free = _free_moves(settings["horizon"], settings["control_horizon"], settings["blocking"])
+        penalties = _penalties(outputs.names, settings["priorities"])
+        by_ipopt = position(settings["solver"], ("gauss-newton", "ipopt"), "solver") == 1
+        tolerance = number(settings["tolerance"], "tolerance", above=0)
+        count(settings["patience"], "patience")
 
-        self._settings, self._bounds, self._held = settings, bounds, None
+        ranges = dict(zip(inputs.names, map(tuple, bounds.inputs.T.tolist()), strict=True))
+        settings["limits"] = (settings["limits"] or {}) | ranges
         settings["weights"] = dict(zip(outputs.names, weights.tolist(), strict=True))
         settings["move_weights"] = dict(zip(inputs.names, moves.tolist(), strict=True))
+        self._settings, self._bounds, self._by_ipopt, self._held = settings, bounds, by_ipopt, None
+        self.preview_steps = settings["horizon"] if settings["preview"] else 0
         # Only ratios matter, so the largest weight becomes 1 and the penalties keep their rank.
         weights, moves = weights * outputs.spread**2, moves * inputs.spread**2
         size = max(weights.max(), moves.max()) or 1.0
-        self._weights = weights / size
+        self._weights = np.outer(np.append(np.ones(len(free) - 1), terminal), weights / size)
         t.move_weight[:] = np.maximum(moves / size, SMALLEST_MOVE_WEIGHT)
-        t.hard_low[:], t.hard_high[:] = bounds.inputs
-        t.hard_rate_low[:], t.hard_rate_high[:] = bounds.rates
-        t.u_low[:], t.u_high[:] = inputs.scale(bounds.inputs)
-        t.rate_low[:], t.rate_high[:] = bounds.rates / inputs.spread
-        t.y_low[:], t.y_high[:] = outputs.scale(bounds.outputs)
+        t.target_weight[:] = np.where(np.isnan(targets), 0, pulls * inputs.spread**2 / size)
+        t.target[:] = np.nan_to_num(inputs.scale(targets))
+        t.wariness[:] = float(bool(settings["wary"]) and isinstance(self._source, Model))
         t.u_seen_low[:], t.u_seen_high[:] = _seen(inputs)
-        t.wariness[:] = float(settings["wary"] and isinstance(self._source, Model))
-        self._stages.free[:] = 1.0
-        self._fast.set_penalties(np.full(len(outputs), PENALTY))
+        bounds.write(t, inputs, outputs)
+        self._stages.free[:, 0] = free
+        linear = isinstance(self._source, Model) and self._source.recurrence.linear
+        self._fast.configure(penalties, tolerance, explore=not linear)
 
     def _aim(self, reference: Array) -> None:
         stages, t = self._stages, self._tuning
-        reference = reference[: self._problem.horizon]
-        low, high = _seen(self._system.outputs)
+        reference, (low, high) = reference[: self._problem.horizon], _seen(self._system.outputs)
         t.y_seen_low[:] = np.fmin(low, reference.min(axis=0) - SEEN_MARGIN)
         t.y_seen_high[:] = np.fmax(high, reference.max(axis=0) + SEEN_MARGIN)
         tracked = ~np.isnan(reference[0])
-        stages.weight[:] = self._weights * tracked
-        stages.reference[:] = np.where(tracked, reference[-1], 0)
-        stages.reference[: len(reference)] = np.where(tracked, reference, 0)
+        reference, before = np.where(tracked, reference, 0), stages.reference[-1].copy()
+        stages.weight[:], stages.reference[:] = self._weights * tracked, reference[-1]
+        stages.reference[: len(reference)] = reference
+        if np.abs(reference[-1] - before).max() > SEEN_MARGIN:
+            self._fast.renew_hope()
 
     def _decide(self) -> bool:
         if not self._by_ipopt:
@@ -124,7 +183,7 @@ class MPC(ModelBased):
         self._reference = self._reference or Ipopt(self._problem, self._arrays)
         moves = self._reference.solve()
         solved = moves is not None and self._fast.adopt(moves)
-        self._fallback = solved and not self._by_ipopt
+        self._flag[FALLBACK] = solved and not self._by_ipopt
         return solved
 
     def _forget(self) -> None:
@@ -134,3 +193,28 @@ class MPC(ModelBased):
 def _seen(group: Group) -> Array:
     """The scaled range of the training data, with a margin."""
     return np.array([group.scale(group.low) - SEEN_MARGIN, group.scale(group.high) + SEEN_MARGIN])
+
+
+def _free_moves(horizon: int, control_horizon: int | None, blocking: Sequence[int] | None) -> Array:
+    """1 at each step where the input may move."""
+    if blocking is None:
+        moves = horizon if control_horizon is None else count(control_horizon, "control_horizon")
+        blocking = [1] * min(moves, horizon + 1)
+    elif control_horizon is not None or not len(blocking):
+        raise ValueError("Give either `control_horizon` or a list of `blocking` lengths.")
+    ends = np.cumsum([count(length, "A blocking length") for length in blocking])
+    if ends[-1] > horizon:
+        raise ValueError(
+            f"The control horizon or blocking runs past the horizon of {horizon}. Shorten it."
+        )
+    return np.isin(np.arange(horizon), [0, *ends[:-1]]).astype(float)
+
+
+def _penalties(outputs: tuple[str, ...], priorities: Sequence[str]) -> Array:
+    ranks, priorities = (
+        np.zeros(len(outputs)),
+        [priorities] if isinstance(priorities, str) else priorities,
+    )
+    for rank, name in enumerate(reversed(priorities), start=1):
+        ranks[position(name, outputs, "output")] = rank
+    return np.asarray(PENALTY * PENALTY_PER_RANK ** (ranks - ranks.min()))

@@ -19,6 +19,8 @@ from mpcrbf.core.types import Expr
 from mpcrbf.dynamics.estimator import scaled_signals
 from mpcrbf.dynamics.kalman import belief_record
 
+from .limits import bounds_fields
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -39,12 +41,10 @@ class Problem:
 
     @cached_property
     def tuning(self) -> Record:
-        """What holds for the whole horizon. `hard_` limits are in the inputs' own units."""
-        per_input = "move_weight target_weight target u_low u_high rate_low rate_high u_seen_low"
-        per_input += " u_seen_high hard_low hard_high hard_rate_low hard_rate_high"
-        per_output = "y_low y_high y_seen_low y_seen_high"
-        sizes = dict.fromkeys(per_input.split(), self.inputs)
-        return Record(**sizes, **dict.fromkeys(per_output.split(), self.outputs), wariness=1)
+        """What holds for the whole horizon."""
+        per_input = ["move_weight", "target_weight", "target", "u_seen_low", "u_seen_high"]
+        sizes = dict.fromkeys(per_input, self.inputs) | bounds_fields(self.inputs, self.outputs)
+        return Record(**sizes, y_seen_low=self.outputs, y_seen_high=self.outputs, wariness=1)
 
     @cached_property
     def stage(self) -> Record:

@@ -19,6 +19,7 @@ from mpcrbf.core.kernel import Record, clip, function, packed, positive, symmetr
 from mpcrbf.core.types import Expr
 from mpcrbf.dynamics.estimator import scaled_signals
 
+from .limits import first_move
 from .problem import Problem
 
 STEP_DISCOUNT = 0.8
@@ -218,19 +219,30 @@ def _direct(stages: Stages) -> ca.Function:
     names = ("proposal", "plan", "room_below", "room_above")
     results = {n: ca.horzcat(*c) for n, c in zip(names, zip(*columns, strict=True), strict=True)}
     results["move"] = finish(columns[0][1][: problem.inputs], last, scaling, tuning)
-    results |= {"progress": tally[:2], "gave_way": tally[2 : 2 + problem.outputs]}
-    return function("direct", along | {"u": last, "scaling": scaling, "tuning": tuning}, results)
+    shared = _named(stages=(problem.stage.size, horizon)) | {
+        "u": last,
+        "scaling": scaling,
+        "tuning": tuning,
+    }
+    end = columns[-1][1][-problem.outputs :], shared["stages"][:, -1], along["margins"][:, -1]
+    results["progress"] = ca.vertcat(tally[:2], _miss(problem)(*end, tuning))
+    results["gave_way"] = tally[2 : 2 + problem.outputs]
+    return function("direct", along | shared, results)
 
 
 def _first_move(problem: Problem) -> ca.Function:
-    """In the inputs' own units, and clipped there, so that rounding cannot break a limit."""
     signals, _ = scaled_signals(problem.equations)
     (tuning, t), planned = problem.tuning.symbols(), ca.SX.sym("planned", problem.inputs)
-    centre, spread = ca.horzsplit(signals["scaling"][problem.outputs :, :][: problem.inputs, :])
-    last = signals["u"]
-    u = clip(planned * spread + centre, last + t.hard_rate_low, last + t.hard_rate_high)
-    results = [clip(u, t.hard_low, t.hard_high)]
-    return ca.Function("first_move", [planned, last, signals["scaling"], tuning], results)
+    arguments = [planned, signals["u"], signals["scaling"], tuning]
+    return ca.Function("first_move", arguments, [first_move(planned, signals, t)])
+
+
+def _miss(problem: Problem) -> ca.Function:
+    """The squared distance from the setpoints, within the limits, at which a plan ends."""
+    (stage, s), (tuning, t) = problem.stage.symbols(), problem.tuning.symbols()
+    y, margin = ca.SX.sym("y", problem.outputs), ca.SX.sym("margin", problem.outputs)
+    error = y - clip(s.reference, t.y_low + margin, t.y_high - margin)
+    return ca.Function("miss", [y, stage, margin, tuning], [ca.dot(s.weight > 0, error**2)])
 
 
 def _condense(stages: Stages) -> ca.Function:

@@ -1,6 +1,36 @@
 """Simulated plants, each with a nominal point, input limits and sensor noise."""
 
+from .cascaded_tanks import CascadedTanks
+from .conical_tank import ConicalTank
 from .coolant_cstr import CoolantCSTR
+from .economou_cstr import EconomouCSTR
+from .exothermic_cstr import ExothermicCSTR
+from .from_control import from_control
+from .gain_scheduled import GainScheduled
+from .isothermal_van_de_vusse import IsothermalVanDeVusse
+from .ph_neutralisation import PHNeutralisation
+from .piecewise_affine import PiecewiseAffine
+from .quadruple_tank import QuadrupleTank
+from .stiction import Deadband, Stiction
+from .threshold import Threshold
 from .van_de_vusse import VanDeVusse
+from .wood_berry import WoodBerry
 
-__all__ = ["CoolantCSTR", "VanDeVusse"]
+__all__ = [
+    "CascadedTanks",
+    "ConicalTank",
+    "CoolantCSTR",
+    "Deadband",
+    "EconomouCSTR",
+    "ExothermicCSTR",
+    "GainScheduled",
+    "IsothermalVanDeVusse",
+    "PHNeutralisation",
+    "PiecewiseAffine",
+    "QuadrupleTank",
+    "Stiction",
+    "Threshold",
+    "VanDeVusse",
+    "WoodBerry",
+    "from_control",
+]

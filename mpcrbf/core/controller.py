@@ -85,6 +85,19 @@ class Controller(ABC):
         """A fresh controller with some settings changed."""
         return type(self)(*self._subjects(), **self._merged(settings))
 
+    def to_control(self) -> Any:
+        """A discrete python-control system, whose state is zero as this controller is now.
+
+        Its inputs are the outputs, then "<output> setpoint" for each, then the disturbances.
+        """
+        from .conversion import controller_system
+
+        return controller_system(self)
+
+    def memory(self) -> list[Array]:
+        """The arrays that hold all that changes from step to step, for `to_control`."""
+        raise TypeError(f"{type(self).__name__} must define `memory` to become a system.")
+
     def _subjects(self) -> tuple[Any, ...]:
         """The constructor's positional arguments."""
         return ()

@@ -83,6 +83,22 @@ class EquationPlant(Plant):
             x[position(name, names_of(self.states), "state")] = value
         return self.settle(x, plant.nominal_input, plant.nominal_parameters)
 
+    def linearise(self, guess: Mapping[str, float] | None = None, **values: float) -> Any:
+        """A python-control StateSpace about `steady_state`, continuous if the plant is."""
+        import control
+
+        plant, x = self.replace(**values), self.steady_state(guess, **values)
+        law = self.rate_function if self.continuous else self.jump_function
+        symbols = state, u, p = law.sx_in()
+        after, y = law(*symbols), self.output_function(state, p)
+        slopes = [ca.jacobian(after, state), ca.jacobian(after, u), ca.jacobian(y, state)]
+        at = x, plant.nominal_input, plant.nominal_parameters
+        a, b, c = (m.full() for m in ca.Function("slopes", symbols, slopes)(*at))
+        labels = {role: names_of(getattr(self, role)) for role in ("states", "inputs", "outputs")}
+        return control.ss(
+            a, b, c, 0, 0 if self.continuous else self.dt, **{k: list(v) for k, v in labels.items()}
+        )
+
     def settle(self, x: Array, u: Array, p: Array) -> Array:
         """Newton's method on the equilibrium conditions, from `x`."""
         scale = self.state_scale

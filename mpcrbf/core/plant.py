@@ -10,7 +10,9 @@ import numpy as np
 from .signals import Signal, interval, names_of, nominal_of, number, position, require_distinct
 from .types import Array, Limit
 
-Stepper = Callable[[Array, Array, Array], tuple[Array, Array]]
+State = Any
+"""Usually an array, but an outside simulator may keep whatever it likes."""
+Stepper = Callable[[State, Array, Array], tuple[State, Array]]
 
 
 class PlantError(RuntimeError):
@@ -32,6 +34,8 @@ class Plant(ABC):
     measured: Sequence[str] = ()
     hold: tuple[int, int] = (3, 30)
     """The shortest and longest time, in samples, for which `excite` holds an input."""
+    safe_ranges: Sequence[tuple[str, tuple[float, float]]] = ()
+    """(input, range) for each input that `excite` should keep in less than its limits."""
     delay = 0
     """The longest dead time, in samples."""
 
@@ -56,14 +60,15 @@ class Plant(ABC):
         ranges = {name: interval(limit, name) for name, limit in (limits or {}).items()}
         self.outputs = _changed(self.outputs, "noise", noise, "output")
         self.inputs = _changed(self.inputs, "limits", ranges, "input")
+        self.safe_ranges = tuple(pair for pair in self.safe_ranges if pair[0] not in ranges)
         self._set_nominal(nominal)
 
     @abstractmethod
-    def start(self) -> tuple[Array, Array]:
+    def start(self) -> tuple[State, Array]:
         """The state and the true outputs at the nominal point."""
 
     @abstractmethod
-    def step(self, x: Array, u: Array, p: Array) -> tuple[Array, Array]:
+    def step(self, x: State, u: Array, p: Array) -> tuple[State, Array]:
         """The state and true outputs one sample on, with inputs u and parameters p held."""
 
     def stepper(self) -> Stepper:
@@ -76,6 +81,12 @@ class Plant(ABC):
         vars(other).update(self.__getstate__())
         other._set_nominal(nominal)
         return other
+
+    def to_control(self) -> Any:
+        """A discrete python-control system. Its state is zero at the plant's start."""
+        from .conversion import plant_system
+
+        return plant_system(self)
 
     @property
     def units(self) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import casadi as ca
 import numpy as np
@@ -31,7 +31,8 @@ def _system(plant: EquationPlant) -> System:
     start, y = plant.start()
     theta, scale = plant.nominal_parameters, plant.state_scale
     known = [names_of(plant.parameters).index(name) for name in plant.measured]
-    inputs, disturbances = _group(plant.inputs), _group([plant.parameters[i] for i in known])
+    inputs = _group(plant.inputs, dict(plant.safe_ranges))
+    disturbances = _group([plant.parameters[i] for i in known], {})
     visited = _step_responses(plant, inputs)
     reach = np.abs(np.array([y_k for *_, y_k in visited] + [y]) - y).max(axis=0) / np.sqrt(3)
     everywhere = np.full(len(y), np.inf)
@@ -60,13 +61,13 @@ def _system(plant: EquationPlant) -> System:
     )
 
 
-def _group(signals: Sequence[Signal]) -> Group:
+def _group(signals: Sequence[Signal], safe: Mapping[str, tuple[float, float]]) -> Group:
+    """A signal's spread is that of an even test over its safe range."""
     low, high = np.array([signal.limits for signal in signals]).reshape(-1, 2).T
     centre = nominal_of(signals)
-    ranged = np.isfinite(high - low) & (high > low)
-    spread = np.where(
-        ranged, (high - low) / np.sqrt(12), np.where(centre == 0, 1, 0.1 * abs(centre))
-    )
+    span = np.array([np.ptp(safe.get(signal.name, signal.limits)) for signal in signals])
+    guess = np.where(centre == 0, 1, 0.1 * abs(centre))
+    spread = np.where(np.isfinite(span) & (span > 0), span / np.sqrt(12), guess)
     return Group(names_of(signals), centre, spread, low, high)
 
 

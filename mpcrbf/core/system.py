@@ -1,5 +1,6 @@
 """The one form in which learned models and true equations reach estimators and controllers."""
 
+import functools
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -58,6 +59,8 @@ class Equations:
     output: ca.Function
     novelty: ca.Function
     estimated: int
+    regressors: ca.Function | None = None
+    """(x, u, d) -> the window, where a network alone is the model."""
 
     @cached_property
     def _key(self) -> bytes:
@@ -108,15 +111,26 @@ class System:
     noise: Noise
     rest: Callable[[Array, Array, Array], Array]
     delay: int = 0
-    """The longest dead time, in samples."""
+    shortest_delay: int = 0
+    """The longest and shortest dead times of the inputs, in samples."""
+
+
+def linearised(equations: Equations, theta: Array, x: Array, u: Array, d: Array) -> list[Array]:
+    """The slopes of the step by x, by (u, d) and by b, and of the output by x."""
+    return [m.full() for m in _slopes(equations)(x, u, d, 0, theta)]
+
+
+@functools.lru_cache(maxsize=32)
+def _slopes(equations: Equations) -> ca.Function:
+    symbols = x, u, d, b, theta = equations.symbols()
+    after = equations.step(*symbols)
+    slopes = [ca.jacobian(after, by) for by in (x, ca.vertcat(u, d), b)]
+    return ca.Function("slopes", symbols, [*slopes, ca.jacobian(equations.output(x, d, theta), x)])
 
 
 def disturbance_gain(equations: Equations, theta: Array, x: Array, u: Array, d: Array) -> Array:
     """`Noise.gain` around a scaled operating point."""
-    symbols = state, _, known, bias, numbers = equations.symbols()
-    after, y = equations.step(*symbols), equations.output(state, known, numbers)
-    slopes = [ca.jacobian(after, state), ca.jacobian(after, bias), ca.jacobian(y, state)]
-    a, b, c = (m.full() for m in ca.Function("f", symbols, slopes)(x, u, d, 0, theta))
+    a, _, b, c = linearised(equations, theta, x, u, d)
     response, gain = np.zeros_like(b), np.ones(len(c))
     for _ in range(20):
         response = a @ response + b

@@ -54,6 +54,9 @@ class Dataset:
         self.time_unit = time_unit
         self.notes = tuple(notes)
 
+    def __deepcopy__(self, memo: object) -> "Dataset":
+        return self
+
     def __len__(self) -> int:
         return len(self.y)
 

@@ -133,7 +133,7 @@ def _places(elapsed: Array, step: float) -> Array:
     angle = 2 * np.pi * elapsed / step
     sine, cosine = (uniform_filter1d(part(angle), 21) for part in (np.sin, np.cos))
     places: Array = (angle - np.unwrap(np.arctan2(sine, cosine))) / (2 * np.pi)
-    return places - round(places[0])
+    return np.asarray(places - round(places[0]))
 
 
 def _require_dense(times: Array, dt: float, show: Show) -> None:

@@ -12,7 +12,7 @@ from ..data.dataset import Dataset
 from ..data.window import Counts, Window
 from ..networks.emrbf import EMRBF
 from ..networks.network import Network
-from .assembly import Material, assembled
+from .assembly import Material
 from .fit import Fit
 from .holdout import validated
 from .model import Model
@@ -64,7 +64,7 @@ def identify(
     # These matrices are small: threads only contend, and would make results vary with the cores.
     with threadpool_limits(1), progress("Identifying") as report:
         search = Search(trainer, Design(window, populations or 1, lead=bool(lead)), free, report)
-        best = search.linear()
+        best = linear = search.linear()
         if network is not None or not refine:
             network = network or EMRBF(seed=seed, restarts=1)
             designs = _short_windows(best.design) if lags is None else [best.design]
@@ -79,12 +79,12 @@ def identify(
                 report("all the data")
                 wider = best.fit.on(everything.segments(best.design))
                 best = everything.improve(Candidate(best.design, wider), SOME)
+            linear = best if best.design.populations == 1 else linear
         report("held-out checks")
-        model = assembled(material, everything, best)
-        validation = validated(model, material, everything, best, refine)
-    require_response(model.inputs, model.outputs, best.error, validation.errors)
+        model = validated(material, everything, best, linear, refine)
+    require_response(model.inputs, model.outputs, best.error, model.held_out.errors)
     notes = _notes(model, lead is None, search.closed_loop, populations is None)
-    return replace(model, validation=validation, notes=(*spikes, *notes))
+    return replace(model, notes=(*spikes, *notes))
 
 
 def _short_windows(design: Design) -> list[Design]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import casadi as ca
 import numpy as np
@@ -58,6 +58,8 @@ class Model:
     physics: Physics | None = None
     validation: Validation | None = None
     notes: tuple[str, ...] = ()
+    baseline: "Model | None" = None
+    """The best linear model of the same data, unless this is it."""
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -82,9 +84,18 @@ class Model:
 
     @cached_property
     def system(self) -> System:
-        core, delay = self.recurrence, max(self.window.delays[: len(self.u)])
+        core, delays = self.recurrence, self.window.delays[: len(self.u)]
         groups = self.u, self.y, self.d
-        system = System(core.equations, core.theta, *groups, self.dt, self.noise, core.rest, delay)
+        system = System(
+            core.equations,
+            core.theta,
+            *groups,
+            self.dt,
+            self.noise,
+            core.rest,
+            max(delays),
+            min(delays),
+        )
         return self.physics.around(system) if self.physics else system
 
     def simulate(self, data: Dataset, warmup: int | None = None) -> Array:
@@ -163,6 +174,25 @@ class Model:
         y = equations.output(after, scaled[1], theta) * ca.DM(self.y.spread) + ca.DM(self.y.centre)
         inputs, results = [state, ca.vertcat(u, d)], [after * spread + centre, y]
         return ca.Function("model", inputs, results, ["state", "u"], ["next_state", "next_y"])
+
+    def linearise(self, u: ArrayLike, y: ArrayLike | None = None) -> Any:
+        """A discrete python-control StateSpace about inputs u and outputs y, in their units.
+
+        Measured disturbances follow the inputs in u. Without y, it is the steady state.
+        """
+        from ..core.conversion import state_space
+
+        drivers = vector(u, self.inputs + self.disturbances, "u")
+        if y is None and np.isnan(y := self.steady_state(drivers)).any():
+            raise ValueError("The model has no steady state for these inputs. Give `y` as well.")
+        return state_space(self.system, vector(y, self.outputs, "y"), drivers)
+
+    def to_control(self, u: ArrayLike, y: ArrayLike) -> Any:
+        """A discrete python-control system whose state is zero at rest at this point."""
+        from ..core.conversion import model_system
+
+        drivers = vector(u, self.inputs + self.disturbances, "u")
+        return model_system(self.system, vector(y, self.outputs, "y"), drivers)
 
     def rules(self) -> Rules:
         """The mixture's populations as fuzzy rules, in the signals' units. Print the result."""

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .training import Design
+from .recurrence import spectral_radius
+from .training import SHARP, SWITCHING, Candidate, Design
 
 OUTPUT_LAGS = (1, 2, 3, 4, 6)
 DRIVER_LAGS = (1, 2, 3, 4, 6, 10, 16)
@@ -20,6 +21,31 @@ def without_lead(design: Design, free: set[str]) -> Design:
 
 def with_window(design: Design, **changes: Any) -> Design:
     return replace(design, window=replace(design.window, **changes))
+
+
+def first_networks(linear: Candidate, populations: int, free: set[str], rows: int) -> list[Design]:
+    """Where to start, likeliest first. A linear model's best window is only a hint."""
+    plain = shortest = filtered = same = replace(linear.design, populations=populations)
+    window = same.window
+    if "lags" in free:
+        outputs, drivers = len(window.output_lags), len(window.delays)
+        lags = (
+            (2,) * drivers
+            if window.output_lags[0] > 3
+            else tuple(max(2, n) for n in window.driver_lags)
+        )
+        plain = with_window(same, output_lags=(2,) * outputs, driver_lags=lags, filters=())
+        shortest = filtered = with_window(
+            plain, output_lags=(1,) * outputs, driver_lags=(1 + same.lead,) * drivers
+        )
+        slowest = 1 / max(1 - spectral_radius(window, linear.fit.weights), 1e-9)
+        if 2 < slowest < rows / 12:
+            filtered = with_window(
+                shortest, filters=(round(0.7 * slowest, 1), round(1.4 * slowest, 1))
+            )
+    sharp = [replace(design, widening=SHARP) for design in (plain, filtered)]
+    switching = [replace(design, widening=SWITCHING) for design in (shortest, plain)]
+    return [plain, sharp[0], switching[0], same, sharp[1], filtered, switching[1]]
 
 
 @dataclass(frozen=True)

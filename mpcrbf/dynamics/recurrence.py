@@ -99,6 +99,7 @@ class Recurrence:
             ca.Function("output", [state, d, theta], [newest]),
             ca.Function("novelty", [state, u, d, theta], [self.density.expression(x, t.density)]),
             estimated=window.fed_back + len(filtered),
+            regressors=ca.Function("regressors", [state, u, d], [x]),
         )
 
     def _next_outputs(self, x: Expr, t: Expr) -> Expr:
@@ -113,8 +114,8 @@ class Recurrence:
         return self.basis.expression(near, shape, weights) + backbone.T @ (far - near)
 
 
-def stabilised(window: Window, weights: Array, mean: Array) -> Array:
-    """A linear model's weights, with any unstable poles drawn in to the unit circle."""
+def spectral_radius(window: Window, weights: Array) -> float:
+    """The size of a linear model's slowest pole."""
     columns = window.columns()[: window.fed_back]
     companion = np.zeros((len(columns), len(columns)))
     for row, (signal, age) in enumerate(columns):
@@ -122,7 +123,12 @@ def stabilised(window: Window, weights: Array, mean: Array) -> Array:
             companion[row, row - 1] = 1.0
         else:
             companion[row] = weights[1 : len(columns) + 1, signal]
-    radius = np.abs(np.linalg.eigvals(companion)).max()
+    return float(np.abs(np.linalg.eigvals(companion)).max())
+
+
+def stabilised(window: Window, weights: Array, mean: Array) -> Array:
+    """A linear model's weights, with any unstable poles drawn in to the unit circle."""
+    columns, radius = window.columns()[: window.fed_back], spectral_radius(window, weights)
     if radius <= 1:
         return weights
     result = weights.copy()

@@ -16,8 +16,9 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from ..core.types import Array
-from ..networks.basis import Gates
+from ..networks.basis import Gates, is_linear
 from .fit import SMALLEST_VARIANCE, Fit, geometric_mean
+from .recurrence import spectral_radius
 
 COMMON_PRECISION = 0.25  # standardised linear coefficients are of order 1
 CHUNK_BYTES = 4_000_000
@@ -188,7 +189,7 @@ class _Linearised:
             change = -_solve(hessian + prior + damping * metric, gradient + pull)
             trial = replace(fit, damping=max(damping / 8, 1e-14))
             trial = trial.moved(change, -(offsets + gains @ change))
-            if self._objective(trial, prior) < before:
+            if self._objective(trial, prior) < before and not _destabilises(fit, trial):
                 return trial
             damping *= 6 if damping > 1e-9 else 100
         return None
@@ -211,6 +212,14 @@ class _Linearised:
     def _objective(self, fit: Fit, prior: Array) -> float:
         offset = _offset(fit)
         return float(((fit.residuals * self.scale) ** 2).sum() + offset @ prior @ offset)
+
+
+def _destabilises(fit: Fit, trial: Fit) -> bool:
+    """Fitted starts could hide a spare pole that creeps outside the unit circle."""
+    if not (fit.stable and is_linear(fit.basis)):
+        return False
+    before, after = (spectral_radius(f.segments.window, f.weights) for f in (fit, trial))
+    return after > max(before, 1.0001)
 
 
 def _offset(fit: Fit) -> Array:

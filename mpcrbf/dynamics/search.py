@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from .committee import distilled, linear_designs, member_designs
 from .dead_time import response_spans, shows_feedback
-from .neighbours import Neighbours, with_window, without_lead
-from .training import FREE_RUN, SHARP, SMOOTH, Candidate, Design, Trainer
+from .neighbours import Neighbours, first_networks, with_window, without_lead
+from .training import FREE_RUN, SMOOTH, Candidate, Design, Trainer
 
 POPULATIONS = (4, 8, 12, 16)
 FEW, SOME, MANY = 5, 10, 24
@@ -33,9 +33,9 @@ class Search:
         self.outputs = len(start.window.output_lags)
         self.spans = response_spans(trainer.aligned(start.lead))
         self.neighbours = Neighbours(free, self.spans, self.rows if trainer.stable else 0)
-        if not self._rows(start) > start.window.size + 2:
+        if not self.trainer.windows(start) > start.window.size + 2:
             raise ValueError(
-                f"Too few samples in a row: {self._rows(start)} whole windows, for "
+                f"Too few samples in a row: {self.trainer.windows(start)} whole windows, for "
                 f"{start.window.size} regressors. Give a longer record, one with fewer gaps, or "
                 "smaller `lags` and `delays`."
             )
@@ -63,21 +63,19 @@ class Search:
         if self.start.populations == 1 if asked else linear.score < EXACT:
             return linear
         size = min(self.start.populations, POPULATIONS[0]) if asked else POPULATIONS[0]
-        plain = full = replace(linear.design, populations=size)
-        if "lags" in self.free:
-            lags = tuple(max(2, n) for n in plain.window.driver_lags)
-            lags = (2,) * len(lags) if plain.window.output_lags[0] > 3 else lags
-            plain = with_window(
-                plain, output_lags=(2,) * self.outputs, driver_lags=lags, filters=()
-            )
-        if not asked and not self._affordable(plain):
-            plain = full = replace(plain, populations=2)
-        designs = dict.fromkeys([plain, replace(plain, widening=SHARP), full])
-        usable = [design for design in designs if asked or self._affordable(design)]
-        if not usable:
-            return self._finished(linear)
         self.report(f"{size} populations")
-        best = min((self._trained(design, SOME) for design in usable), key=_score)
+        limit = self.trainer.effort.spent + 0.3 * self.budget
+        starts: list[Candidate] = []
+        for design in first_networks(
+            linear, size, self.free, self.rows if self.trainer.stable else 0
+        ):
+            design = design if asked or self._affordable(design) else replace(design, populations=2)
+            wanted = self._affordable(design) and self.trainer.effort.spent < limit
+            if design not in self.tried and (wanted or (asked and not starts)):
+                starts.append(self._trained(design, SOME))
+        if not starts:
+            return self._finished(linear)
+        best = min(starts, key=lambda start: start.score * start.design.window.size**0.05)
         if asked or best.error < linear.error:
             best = self._lengthened(self._lead_confirmed(self._grow(best)))
         if asked:
@@ -220,12 +218,8 @@ class Search:
 
     def _affordable(self, design: Design) -> bool:
         return self._parameters(design) <= min(
-            MOST_PARAMETERS, self._rows(design) * self.outputs / 4
+            MOST_PARAMETERS, self.trainer.windows(design) * self.outputs / 4
         )
-
-    def _rows(self, design: Design) -> int:
-        segments = self.trainer.segments(design)
-        return len(segments.measured()[0]) if len(segments) else 0
 
 
 def _score(candidate: Candidate) -> float:

@@ -88,7 +88,9 @@ def load_model(path: PathLike, physics: EquationPlant | None = None) -> Model:
             f"{path} is a hybrid model, and a file holds no equations. Pass the same plant again, "
             f"as load_model(path, physics=...). It had {saved}."
         )
-    return replace(model, physics=replace(model.physics, plant=physics))
+    hybrid = replace(model.physics, plant=physics)
+    baseline = model.baseline and replace(model.baseline, physics=hybrid)
+    return replace(model, physics=hybrid, baseline=baseline)
 
 
 def _outline(plant: EquationPlant) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from ..data.window import Window
 from ..networks.basis import Basis, Gates, is_linear
 from ..networks.clustering import subsample
 from ..networks.em import EM
-from ..networks.mixture import Mixture
+from ..networks.mixture import Mixture, monomials, softmax
 from .fit import Fit
 from .recurrence import stabilised
 from .refinement import Effort, optimism, refine
@@ -21,8 +21,9 @@ LONG, SHORT, UNSTABLE = 128, 24, 12
 """Segment lengths. Short ones come first, since they have fewer local minima."""
 FREE_RUN = 1024
 """The steps for which a candidate runs freely before it is scored."""
-SMOOTH, SHARP = 4.0, 0.02
-"""What is added to the gates' standardised variances, for smooth and for switching plants."""
+SMOOTH, SHARP, SWITCHING = 4.0, 0.02, 0.0
+"""What is added to the gates' standardised variances, or none, for gates that switch."""
+CRISP = 0.98
 RIDGES = (1e-7, 1e-4, 1e-2, 1.0, 100.0)
 
 
@@ -52,7 +53,15 @@ class Candidate:
 
     @cached_property
     def optimism(self) -> float:
-        return optimism(self.fit) if self.fit.error > 1e-6 else 1.0
+        fit, basis = self.fit, self.fit.basis
+        if fit.error < 1e-6:
+            return 1.0
+        if isinstance(basis, Gates) and len(basis) > 1:
+            x = fit.segments.measured()[0]
+            if basis.gates(x).max(axis=0).mean() > CRISP:
+                # A jump cannot be linearised, so count the parameters instead.
+                return min(optimism(fit), 1 + 10 * len(fit.parameters) / len(x))
+        return optimism(fit)
 
     @property
     def score(self) -> float:
@@ -76,13 +85,34 @@ class Trainer:
         length = min(length or design.length, max(SHORT, rows // 3)) if self.stable else UNSTABLE
         return Segments.cut(self.aligned(design.lead), design.window, length)
 
+    def windows(self, design: Design) -> int:
+        """How many whole windows of measurements the records hold."""
+        segments = self.segments(design)
+        return len(segments.measured()[0]) if len(segments) else 0
+
     def train(self, design: Design, iterations: int) -> Candidate:
         x, y = self.segments(design).measured()
         basis = Gates.single(design.window.size)
+        if design.populations > 1 and design.widening == SWITCHING:
+            return self._switching(design, x, y, iterations)
         if design.populations > 1:
             inputs = np.arange(design.window.size)
             basis = Gates.shared(self.mixture(design, x, y).marginal(inputs, design.widening))
         return self.train_weights(design, basis, iterations)
+
+    def _switching(self, design: Design, x: Array, y: Array, iterations: int) -> Candidate:
+        """At a jump, EM finds the modes better than refinement can, so its local models stay."""
+        z, given = np.hstack([x, y]), np.arange(x.shape[1])
+        em = EM(len(given), max_iter=40, tol=1e-3, floor=1e-5)
+        mixture = em.best(
+            z, design.populations, 4, np.random.default_rng([self.seed, design.draw])
+        )[0]
+        basis = Gates.separating(x, softmax(mixture.coefficients() @ monomials(z))[0])
+        weights = np.concatenate(mixture.regression(given, len(given) + np.arange(y.shape[1]))[0])
+        return self.improve(
+            Candidate(design, Fit.begin(self.segments(design), basis, weights, self.stable)),
+            iterations,
+        )
 
     def train_weights(self, design: Design, basis: Basis, iterations: int) -> Candidate:
         segments = self.segments(design)

@@ -77,6 +77,24 @@ class Gates(Basis):
         linear = alike.coefficients()[:, : len(pooled) + 1]
         return cls(linear - linear.mean(axis=0), len(pooled))
 
+    @classmethod
+    def separating(cls, x: Array, memberships: Array) -> "Gates":
+        """Gates that tell populations apart as sharply as the rows allow: a logistic regression."""
+        from scipy.optimize import minimize
+
+        terms = _affine(x)
+
+        def loss(flat: Array) -> tuple[float, Array]:
+            logs = flat.reshape(len(memberships), -1) @ terms
+            fit = np.vdot(memberships, logs)
+            gates, totals = softmax(logs)
+            slope = ((gates - memberships) @ terms.T).ravel()
+            return totals.sum() - fit + 1e-3 * flat @ flat, slope + 2e-3 * flat
+
+        start = np.zeros(len(memberships) * len(terms))
+        found = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 200})
+        return cls(found.x.reshape(len(memberships), -1), x.shape[1])
+
     def __len__(self) -> int:
         return len(self.shape)
 

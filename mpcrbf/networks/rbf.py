@@ -25,7 +25,8 @@ class RBF(Network):
     A count is placed by "k-means", on a "grid" or at "random" rows. `basis` is "gaussian",
     "multiquadric", "inverse_multiquadric", "thin_plate", "cubic" or "linear". `width` is in the
     inputs' units, one or one each; left out, it is chosen by leave-one-out error. `ridge` penalises
-    the centres' weights. Normalised bases sum to one, and so need no bias.
+    the centres' weights. `bias` adds a constant term and `linear` a linear one, except to
+    normalised bases.
     """
 
     def __init__(
@@ -37,6 +38,7 @@ class RBF(Network):
         width: ArrayLike | None = None,
         normalised: bool = False,
         bias: bool = True,
+        linear: bool = False,
         ridge: float = 0.0,
         seed: int = 0,
     ) -> None:
@@ -54,6 +56,7 @@ class RBF(Network):
             else np.array([number(w, "width", above=0) for w in np.ravel(width)])
         )
         self.basis, self.placement, self.normalised, self.bias = basis, placement, normalised, bias
+        self.linear = linear
         self.ridge, self.seed = number(ridge, "ridge", least=0), count(seed, "seed", least=0)
 
     @property
@@ -74,7 +77,7 @@ class RBF(Network):
         centres = self._place(x, rng)
         strict = len(centres) >= len(x)
         # These two bases need a linear term for interpolation to be solvable in general.
-        linear = strict and self.basis in ("thin_plate", "cubic")
+        linear = self.linear or (strict and self.basis in ("thin_plate", "cubic"))
         degree = -1 if self.normalised else 1 if linear else 0 if self.bias else -1
         options = [
             Radial(np.vstack([1 / width, centres]), self.basis, self.normalised, degree)

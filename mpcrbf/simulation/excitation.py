@@ -1,14 +1,18 @@
 """Experiments on a plant that give data to learn from."""
 
+import copy
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
+from ..core.controller import Controller
 from ..core.plant import Plant, PlantError
-from ..core.signals import count, interval, names_of, position
+from ..core.signals import count, interval, names_of, number, position
 from ..core.types import Array, Limit
 from ..data.dataset import Dataset
-from .waveforms import KINDS, Hold
+from .loop import Conditions, close_loop
+from .waveforms import KINDS, Hold, steps
 
 MOST_SAMPLES = 50_000_000
 
@@ -20,37 +24,59 @@ def excite(
     kind: str = "steps",
     hold: Hold | None = None,
     limits: Mapping[str, Limit] | None = None,
+    controller: Controller | None = None,
+    dither: float = 0.1,
     seed: int = 0,
 ) -> Dataset:
     """Drive each input with a test signal of `kind` "steps", "prbs" or "multisine".
 
     `hold` is the shortest and longest hold in samples. `limits` sets the range of an input or a
-    measured disturbance; by default it is the plant's.
+    measured disturbance; by default it is the plant's safe one. With a `controller`, the test
+    signal is the setpoint of each output in `limits`, and `dither` times each input's range is
+    the size of a random signal added to its moves.
     """
     samples = count(samples, "samples", 2, MOST_SAMPLES)
     position(kind, list(KINDS), "kind of excitation")
     shortest, longest = hold or plant.hold
     hold = (count(shortest, "The shortest hold"), count(longest, "The longest hold", shortest))
-    rng = np.random.default_rng(seed)
+    rng, limits = np.random.default_rng(count(seed, "seed", least=0)), dict(limits or {})
+    outputs = names_of(plant.outputs)
+    targets = {name: limits.pop(name) for name in outputs if controller and name in limits}
     known = [position(name, names_of(plant.parameters)) for name in plant.measured]
-    drivers = np.column_stack(
-        [
-            low + (high - low) * KINDS[kind](samples, hold, rng)
-            for low, high in _ranges(plant, known, limits or {})
-        ]
-    )
-    u, d = np.hsplit(drivers, [len(plant.inputs)])
-    noise = rng.normal(size=(samples, len(plant.outputs))) * [s.noise for s in plant.outputs]
+    ranges = _ranges(plant, known, limits)
+
+    def signal(low: float, high: float) -> Array:
+        return low + (high - low) * KINDS[kind](samples, hold, rng)
+
+    u, d = np.hsplit(np.column_stack([signal(*pair) for pair in ranges]), [len(plant.inputs)])
+    noise = rng.normal(size=(samples, len(outputs))) * [s.noise for s in plant.outputs]
+    if controller is None:
+        y = _response(plant, u, d, known)
+    else:
+        if not targets or not np.isfinite([interval(r, n) for n, r in targets.items()]).all():
+            raise ValueError(
+                f"Give `limits` a (low, high) for the setpoint of one of {list(outputs)}."
+            )
+        setpoints = np.full(noise.shape, np.nan)
+        for name, limit in targets.items():
+            setpoints[:, outputs.index(name)] = signal(*interval(limit, name))
+        parameters = np.tile(plant.nominal_parameters, (samples, 1))
+        parameters[:, known] = d
+        sizes = number(dither, "dither", least=0) * np.ptp(ranges[: u.shape[1]], axis=1)
+        added = np.column_stack([size * (steps(samples, (1, 4), rng) - 0.5) for size in sizes])
+        run = close_loop(
+            plant, copy.deepcopy(controller), Conditions(setpoints, parameters, noise, added)
+        )
+        if run.failure:
+            raise PlantError(f"{run.failure} Narrow the setpoints' range, or lower `dither`.")
+        u, y = run.u, run.y
+    names: dict[str, Any] = {
+        "inputs": names_of(plant.inputs),
+        "outputs": outputs,
+        "disturbances": plant.measured,
+    }
     return Dataset(
-        u,
-        _response(plant, u, d, known) + noise,
-        plant.dt,
-        names_of(plant.inputs),
-        names_of(plant.outputs),
-        d=d,
-        disturbances=plant.measured,
-        units=plant.units,
-        time_unit=plant.time_unit,
+        u, y + noise, plant.dt, d=d, units=plant.units, time_unit=plant.time_unit, **names
     )
 
 
@@ -62,8 +88,9 @@ def _ranges(
         position(name, names_of(signals), "input or measured disturbance")
     ranges = []
     for signal in signals:
-        chosen = interval(limits.get(signal.name, signal.limits), signal.name)
-        low, high = np.where(np.isfinite(chosen), chosen, signal.limits)
+        safe = dict(plant.safe_ranges).get(signal.name, signal.limits)
+        chosen = interval(limits.get(signal.name, safe), signal.name)
+        low, high = np.where(np.isfinite(chosen), chosen, safe)
         if not np.isfinite(high - low):
             raise ValueError(
                 f"{signal.name!r} has no range to excite. Give its (low, high) in `limits`."

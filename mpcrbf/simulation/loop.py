@@ -11,6 +11,7 @@ import numpy as np
 from ..core.controller import FINE, Controller, ControllerError, Setpoint, Status
 from ..core.interrupts import interruptible
 from ..core.plant import Plant, PlantError
+from ..core.signals import names_of, vector
 from ..core.types import Array, Mask
 from .wiring import Wiring
 
@@ -22,6 +23,8 @@ class Conditions:
     setpoints: Array
     parameters: Array
     noise: Array
+    dither: Array | None = None
+    """Added to the inputs, within the plant's limits."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ def close_loop(plant: Plant, controller: Controller, conditions: Conditions) -> 
     statuses: list[Status] = []
     failure, shape = None, (len(wiring.inputs),)
     x, y = plant.start()
+    y = vector(y, names_of(plant.outputs), "The outputs from `start`")
     rows = zip(y_log, measured, conditions.noise, u_log, conditions.parameters, strict=True)
     with interruptible():
         controller.reset((y + conditions.noise[0])[outputs], plant.nominal_input[inputs])
@@ -69,6 +73,8 @@ def close_loop(plant: Plant, controller: Controller, conditions: Conditions) -> 
                 u[inputs] = move if getattr(move, "shape", None) == shape else _shaped(move, shape)
                 if not math.isfinite(sum(u.tolist())):
                     raise ControllerError(f"It returned {move!r}, which was not applied.")
+                if conditions.dither is not None:
+                    u[:] = (u + conditions.dither[k]).clip(*plant.input_limits)
                 statuses.append(controller.status if has_status else FINE)
                 x, y = advance(x, u, p)
                 y = np.asarray(y)

@@ -35,6 +35,9 @@ class Yardstick:
     move_weights: Array
     output_limits: Array
     input_limits: Array
+    """Only those that the scenario itself states."""
+    input_ranges: Array
+    """Those that the picture shows."""
 
 
 def family(metric: str) -> str:

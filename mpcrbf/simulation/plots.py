@@ -54,10 +54,10 @@ def draw_frame(results: "Results", axes: list[Axes]) -> None:
             axis.step(
                 time, setpoint, "--", where="post", color="black", linewidth=1, label="setpoint"
             )
-    own = results.yardstick.input_limits
-    input_limits = np.where(np.isfinite(own), own, plant.input_limits)
     for axis, limits in zip(
-        axes, np.hstack([results.yardstick.output_limits, input_limits]).T, strict=False
+        axes,
+        np.hstack([results.yardstick.output_limits, results.yardstick.input_ranges]).T,
+        strict=False,
     ):
         _draw_limits(axis, limits)
     for axis, at in zip(
@@ -72,7 +72,13 @@ def add_legend(figure: Figure) -> None:
     for axis in figure.axes:
         handles, labels = axis.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
-    figure.legend(entries.values(), entries, loc="outside upper center", ncols=min(len(entries), 6))
+    figure.legend(
+        entries.values(),
+        entries,
+        loc="outside upper center",
+        ncols=min(len(entries), 8),
+        columnspacing=1.2,
+    )
     figure.align_ylabels()
 
 

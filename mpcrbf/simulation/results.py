@@ -31,6 +31,9 @@ class Results:
     runs: Mapping[str, Run]
     seed: int
 
+    def __deepcopy__(self, memo: object) -> "Results":
+        return self
+
     def __getitem__(self, name: str) -> Run:
         position(name, list(self.runs), "controller")
         return self.runs[name]

@@ -86,11 +86,17 @@ class Scenario:
     def yardstick(self) -> Yardstick:
         inputs, outputs = names_of(self.plant.inputs), names_of(self.plant.outputs)
         names = outputs + inputs
-        limits = np.outer([-np.inf, np.inf], np.ones(len(names)))
-        for name, limit in self._inherited("limits").items():
-            limits[:, position(name, names)] = interval(limit, name)
+
+        def table(limits: Mapping[str, Limit]) -> list[Array]:
+            result = np.outer([-np.inf, np.inf], np.ones(len(names)))
+            for name, limit in limits.items():
+                result[:, position(name, names)] = interval(limit, name)
+            return np.hsplit(result, [len(outputs)])
+
+        zones, ranges = table(self._inherited("limits"))
+        ranges = np.where(np.isfinite(ranges), ranges, self.plant.input_limits)
         weights = self._weights("weights", outputs, 1.0), self._weights("move_weights", inputs, 0.0)
-        return Yardstick(*weights, *np.hsplit(limits, [len(outputs)]))
+        return Yardstick(*weights, zones, table(self.limits)[1], ranges)
 
     def _weights(self, setting: str, names: tuple[str, ...], default: float) -> Array:
         result = np.full(len(names), default)

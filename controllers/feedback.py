@@ -1,0 +1,94 @@
+"""What controllers without an estimator share: checks, limits, status and failure."""
+
+import copy
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mpcrbf.core.controller import FINE, Controller, Setpoint, Status
+from mpcrbf.core.signals import count, vector
+from mpcrbf.core.system import Group
+from mpcrbf.core.types import Array
+
+from .limits import Bounds
+from .supervision import readable, setpoint_table, taken_over
+
+
+class Feedback(Controller):
+    """With a missing or impossible measurement, the input is held."""
+
+    def __init__(
+        self, subject: Any, u: Group, y: Group, dt: float, settings: dict[str, Any]
+    ) -> None:
+        self._subject, self._u, self._y, self._settings = subject, u, y, settings
+        self.inputs, self.outputs, self.dt = u.names, y.names, dt
+        for name in settings["limits"] or ():
+            if name in y.names:
+                raise ValueError(f"{type(self).__name__} cannot keep a limit on {name!r}. Use MPC.")
+        self._bounds = Bounds.of(u, y, settings["limits"], settings["rate_limits"])
+        count(settings["patience"], "patience")
+        self._last = u.centre.clip(*self._bounds.inputs)
+        self._counts = np.zeros(3)  # whether started; rejected samples, and failures, in a row
+
+    @abstractmethod
+    def _rest(self, y: Array, u: Array) -> None:
+        """Start at rest at this point."""
+
+    @abstractmethod
+    def _law(self, y: Array, target: Array, shift: Array) -> Array:
+        """The next input. `shift` is how far the last one applied was from the one returned."""
+
+    def reset(self, y: ArrayLike, u: ArrayLike) -> None:
+        y, self._last[:] = vector(y, self.outputs, "y"), vector(u, self.inputs, "u")
+        self._counts[:] = 1, 0, 0
+        self._rest(y, self._last.copy())
+
+    def step(
+        self,
+        y: ArrayLike,
+        setpoint: Setpoint,
+        *,
+        disturbance: ArrayLike | None = None,
+        applied: ArrayLike | None = None,
+    ) -> Array:
+        y, target = (
+            vector(y, self.outputs, "y", finite=False),
+            setpoint_table(setpoint, self.outputs)[0],
+        )
+        last = (
+            self._last if applied is None else vector(applied, self.inputs, "applied", finite=False)
+        )
+        known = readable(self._u, last)
+        good = bool(readable(self._y, y).all())
+        move = last = np.where(known, last, self._last)
+        if good and not self._counts[0]:
+            self.reset(y, last)
+        failed = False
+        if good:
+            shift, self._last[:] = last - self._last, last
+            with np.errstate(all="ignore"):
+                move = self._law(y, np.where(np.isnan(target), y, target), shift)
+            if failed := not np.isfinite(move).all():
+                self._rest(y, move := last)
+        self._counts[1:] = (self._counts[1:] + 1) * [not (good and known.all()), failed]
+        if (steps := int(self._counts[1:].max())) > self._settings["patience"]:
+            move = taken_over(self._settings["on_failure"], self.status, steps, self.inputs, last)
+        self._last[:] = self._bounds.clip(move, last)
+        return self._last.copy()
+
+    @property
+    def status(self) -> Status:
+        _, rejected, failed = self._counts.tolist()
+        return Status(failed > 0, rejected > 0) if rejected or failed else FINE
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {n: copy.copy(v) if isinstance(v, dict) else v for n, v in self._settings.items()}
+
+    def memory(self) -> list[Array]:
+        return [self._last, self._counts]
+
+    def _subjects(self) -> tuple[Any, ...]:
+        return (self._subject,)

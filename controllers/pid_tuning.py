@@ -1,0 +1,100 @@
+"""Tuning PID loops on linearised models, in scaled signals and in samples.
+
+Gains minimise MPC's default cost, e^2 + 0.1 du^2, after a setpoint step and a load step, with a
+peak sensitivity of at most 2 (or whatever an unstable plant allows) at every point given.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mpcrbf.core.types import Array, Indices
+
+from .operating_points import Point
+
+FREQUENCIES = np.geomspace(1e-4, np.pi, 160)
+MOVE_WEIGHT, PEAK_SENSITIVITY = 0.1, 2.0
+FILTER = 0.5
+"""The pole of the derivative's filter."""
+
+
+def pairing(point: Point) -> tuple[Indices, Indices]:
+    """The outputs and their inputs, with the relative gains nearest to 1."""
+    from scipy.optimize import linear_sum_assignment
+
+    gain = _response(point)[10].real
+    relative = gain * np.linalg.pinv(gain).T
+    outputs, inputs = linear_sum_assignment(np.abs(relative - 1) + 10 * (relative <= 0))
+    return outputs, inputs
+
+
+def direction(point: Point, loops: tuple[Indices, Indices]) -> Array:
+    """The sign of each loop's gain: that of the response, early on if it is unstable."""
+    return np.asarray(np.sign(point.step_response(20 if point.unstable else 300)[-1][loops]))
+
+
+def tuned(points: Sequence[Point], loops: tuple[Indices, Indices]) -> Array:
+    """Rows kp, ki and kd, with a column a loop. The first point sets the direction."""
+    from scipy.optimize import minimize
+
+    signs = direction(points[0], loops)
+    points = [p for p in points if (direction(p, loops) == signs).all()]
+    plants = [
+        (p.a, p.b[:, loops[1]], p.c[loops[0]], _response(p)[:, loops[0]][:, :, loops[1]])
+        for p in points
+    ]
+    size = np.abs(points[0].step_response(20)).max(axis=0)[loops] + 1e-9
+
+    def gains(logs: Array) -> Array:
+        return np.asarray(np.exp(logs.reshape(3, -1).clip(-25, 12)) * signs / size)
+
+    def cost(logs: Array) -> float:
+        return float(np.mean([_cost(gains(logs), *plant) for plant in plants]))
+
+    starts = [
+        np.repeat(np.log([kp, kp / ti, kp * 0.3]), len(size))
+        for kp in np.geomspace(0.01, 100, 9)
+        for ti in (2, 8, 30, 150)
+    ]
+    start = min(starts, key=cost)
+    simplex = np.vstack([start, start + 0.7 * np.eye(len(start))])
+    options = {"initial_simplex": simplex, "xatol": 0.03, "fatol": 2e-3, "maxfev": 80 * len(start)}
+    return gains(minimize(cost, start, method="Nelder-Mead", options=options).x)
+
+
+def _response(point: Point) -> Array:
+    import control
+
+    system = control.ss(point.a, point.b, point.c, 0, 1)
+    return np.moveaxis(system(np.exp(1j * FREQUENCIES), squeeze=False), 2, 0)
+
+
+def _cost(gains: Array, a: Array, b: Array, c: Array, response: Array) -> float:
+    kp, ki, kd = gains
+    identity, zero, slope = np.eye(len(kp)), np.zeros((len(kp),) * 2), (1 - FILTER) * np.diag(kd)
+    closed = np.block(
+        [
+            [a - b @ (np.diag(kp + ki) + slope) @ c, b, b @ slope],
+            [-np.diag(ki) @ c, identity, zero],
+            [(1 - FILTER) * c, zero, FILTER * identity],
+        ]
+    )
+    if (radius := np.abs(np.linalg.eigvals(closed)).max()) >= 1:
+        return float(100 + np.log(radius) + 1e-3 * np.log(np.abs(ki)).sum())
+    # By Parseval's theorem, a sum of squares over time is an integral over frequency.
+    difference = 1 - np.exp(-1j * FREQUENCIES)[:, None]
+    on_error = kp + ki / difference
+    on_output = on_error + kd * (1 - FILTER) * difference / (1 - FILTER * (1 - difference))
+    sensitivity = np.linalg.inv(identity + on_output[..., None] * response)
+    moves = sensitivity * on_error[:, None]
+    errors = (
+        np.dstack([identity - response @ moves, 0.3 * response @ sensitivity])
+        / difference[..., None]
+    )
+    power = (np.abs(errors) ** 2).sum(axis=(1, 2)) + MOVE_WEIGHT * (np.abs(moves) ** 2).sum(
+        axis=(1, 2)
+    )
+    peak = np.abs(sensitivity).max()
+    return float(
+        np.log(np.trapezoid(power, FREQUENCIES)) + 10 * max(np.log(peak / PEAK_SENSITIVITY), 0)
+    )

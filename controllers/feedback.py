@@ -11,9 +11,10 @@ from mpcrbf.core.controller import FINE, Controller, Setpoint, Status
 from mpcrbf.core.signals import count, vector
 from mpcrbf.core.system import Group
 from mpcrbf.core.types import Array
+from mpcrbf.dynamics.watch import readable
 
 from .limits import Bounds
-from .supervision import readable, setpoint_table, taken_over
+from .supervision import setpoint_table, taken_over
 
 
 class Feedback(Controller):
@@ -30,7 +31,7 @@ class Feedback(Controller):
         self._bounds = Bounds.of(u, y, settings["limits"], settings["rate_limits"])
         count(settings["patience"], "patience")
         self._last = u.centre.clip(*self._bounds.inputs)
-        self._counts = np.zeros(3)  # whether started; rejected samples, and failures, in a row
+        self._counts = np.zeros(4)  # started; rejections and failures in a row; told to fail
 
     @abstractmethod
     def _rest(self, y: Array, u: Array) -> None:
@@ -42,7 +43,7 @@ class Feedback(Controller):
 
     def reset(self, y: ArrayLike, u: ArrayLike) -> None:
         y, self._last[:] = vector(y, self.outputs, "y"), vector(u, self.inputs, "u")
-        self._counts[:] = 1, 0, 0
+        self._counts[:] = 1, 0, 0, 0
         self._rest(y, self._last.copy())
 
     def step(
@@ -65,14 +66,14 @@ class Feedback(Controller):
         move = last = np.where(known, last, self._last)
         if good and not self._counts[0]:
             self.reset(y, last)
-        failed = False
-        if good:
+        failed, self._counts[3] = bool(self._counts[3]), 0
+        if good and not failed:
             shift, self._last[:] = last - self._last, last
             with np.errstate(all="ignore"):
                 move = self._law(y, np.where(np.isnan(target), y, target), shift)
             if failed := not np.isfinite(move).all():
                 self._rest(y, move := last)
-        self._counts[1:] = (self._counts[1:] + 1) * [not (good and known.all()), failed]
+        self._counts[1:3] = (self._counts[1:3] + 1) * [not (good and known.all()), failed]
         if (steps := int(self._counts[1:].max())) > self._settings["patience"]:
             move = taken_over(self._settings["on_failure"], self.status, steps, self.inputs, last)
         self._last[:] = self._bounds.clip(move, last)
@@ -80,12 +81,15 @@ class Feedback(Controller):
 
     @property
     def status(self) -> Status:
-        _, rejected, failed = self._counts.tolist()
+        _, rejected, failed, _ = self._counts.tolist()
         return Status(failed > 0, rejected > 0) if rejected or failed else FINE
 
     @property
     def settings(self) -> dict[str, Any]:
         return {n: copy.copy(v) if isinstance(v, dict) else v for n, v in self._settings.items()}
+
+    def fail_next(self) -> None:
+        self._counts[3] = 1
 
     def memory(self) -> list[Array]:
         return [self._last, self._counts]

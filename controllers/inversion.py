@@ -44,7 +44,9 @@ class Inversion(ModelBased):
         model: Model,
         limits: Limits | None = None,
         rate_limits: RateLimits | None = None,
+        adapt: bool = False,
         *,
+        confidence: float | None = 0.95,
         response: float = 2.0,
         lookahead: int | None = None,
         weights: Mapping[str, float] | None = None,
@@ -59,7 +61,7 @@ class Inversion(ModelBased):
         super().__init__(model, settings)
         system, window = self._system, model.window
         inputs, outputs = system.inputs, system.outputs
-        self._bounds = Bounds.of(inputs, outputs, limits, rate_limits)
+        bounds = Bounds.of(inputs, outputs, limits, rate_limits)
         weight = (
             numbers_by_name(weights, outputs, outputs.spread**-2, "weights") * outputs.spread**2
         )
@@ -92,7 +94,8 @@ class Inversion(ModelBased):
         size = weight.max() or 1.0
         self._weights, t.move_weight[:] = weight / size, moves * inputs.spread**2 / size + 1e-10
         t.decay[:] = np.exp(-1 / number(response, "response", above=0))
-        self._bounds.write(t, inputs, outputs)
+        self._add_tightening(1)
+        self._set_bounds(bounds, t, confidence)
 
     def _start(self, y: Array, u: Array, at_rest: bool) -> None:
         system = self._system

@@ -101,7 +101,7 @@ def library(shape: Shape) -> Library:
     def corrected(u: Expr) -> Expr:
         return ca.substitute(clip(trial + move, floor, ceiling), trial, u)
 
-    window = equations.regressors(x, last, d)
+    window = equations.regressors(x, last, d, theta)[0]
     others = [window[i] for i in range(window.numel()) if i not in shape.sought]
     wanted = ca.if_else(t.weight > 0, t.reference + t.decay * gap, gap + t.reference)
     given = ca.vertcat(*others, clip(wanted, low, high) - now.b)

@@ -8,21 +8,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mpcrbf.core.controller import FINE, Controller, Setpoint, Status
+from mpcrbf.core.controller import FINE, Controller, Setpoint, Status, Trace
 from mpcrbf.core.equation_plant import EquationPlant
-from mpcrbf.core.kernel import Kernels
+from mpcrbf.core.kernel import Fields, Kernels
 from mpcrbf.core.plant_system import system_of
 from mpcrbf.core.signals import count, vector
 from mpcrbf.core.system import System
 from mpcrbf.core.types import Array
+from mpcrbf.dynamics.adaptation import AdaptiveEstimator
 from mpcrbf.dynamics.estimator import Estimator
 from mpcrbf.dynamics.model import Model
+from mpcrbf.dynamics.watch import readable
 
 from .limits import Bounds
-from .supervision import readable, setpoint_table, taken_over
+from .supervision import setpoint_table, taken_over
+from .tightening import Tightening
 
-# Positions in "flags": counts of bad steps in a row, two marks, and how far the run has come.
-FAILURES, BAD_SIGNALS, FALLBACK, TOLD, STAGE = range(5)
+# Positions in "flags": counts of bad steps in a row, three marks, and how far the run has come.
+FAILURES, BAD_SIGNALS, FALLBACK, TOLD, SABOTAGED, STAGE = range(6)
 NEW, AWAITING_DISTURBANCES, RUNNING, PLAIN = range(4)
 """PLAIN is running, with nothing for `_prepare` to do."""
 
@@ -43,18 +46,22 @@ class ModelBased(Controller):
     _bounds: Bounds
 
     def __init__(self, model: Model | EquationPlant, settings: dict[str, Any]) -> None:
-        self._source, self._system, self._settings = model, system_for(model), settings
-        system = self._system
+        self._source, self._settings = model, settings
+        # True equations have nothing to learn, so an oracle can take a learner's settings.
+        learning = settings["adapt"] and not isinstance(model, EquationPlant)
+        self._estimator = AdaptiveEstimator(model) if learning else Estimator(system_for(model))
+        self._system = system = self._estimator.system
         self.inputs, self.outputs = system.inputs.names, system.outputs.names
         self.disturbances, self.dt = system.disturbances.names, system.dt
         count(settings["patience"], "patience")
-        self._estimator = Estimator(system)
         self._kernels: list[Kernels] = [self._estimator.kernels]
+        if isinstance(self._estimator, AdaptiveEstimator):
+            self._kernels.append(self._estimator.tracker)
         self._arrays = arrays = self._estimator.arrays
         self._move = arrays["move"] = np.zeros(len(self.inputs))
         self._measured = arrays["measured"] = system.disturbances.centre.copy()
         self._gave_way = arrays["gave_way"] = np.zeros(len(self.outputs))
-        self._flags = arrays["flags"] = np.zeros(5)
+        self._flags = arrays["flags"] = np.zeros(6)
         self._flag, self._report = self._flags.data, self._estimator.report.data
         self._held: dict[str, Any] | None = None
         self._interpreted = True
@@ -96,7 +103,9 @@ class ModelBased(Controller):
         if self._interpreted:
             self._poll()
         flag[FALLBACK] = 0
-        if self._decide():
+        if self._tightened:
+            self._tighten[0]()
+        if not flag[SABOTAGED] and self._decide():
             flag[FAILURES] = 0
         else:
             self._fail()
@@ -122,7 +131,30 @@ class ModelBased(Controller):
 
     @property
     def model(self) -> Model | EquationPlant:
-        return self._source
+        """With `adapt`, the model as it has been adapted so far."""
+        return (
+            self._estimator.model
+            if isinstance(self._estimator, AdaptiveEstimator)
+            else self._source
+        )
+
+    def traces(self) -> dict[str, Trace]:
+        outputs, watch, result = self._system.outputs, self._estimator.watch, {}
+        if self._tightened and not getattr(self, "reveal", None):
+            result["estimate"] = Trace(watch.estimate, outputs.spread, outputs.centre)
+            result["back-off"] = Trace(
+                self._arrays["margins"].reshape(-1, len(outputs))[-1], outputs.spread
+            )
+        if "drift" in self._arrays:
+            result |= {
+                "error": Trace(watch.error, outputs.spread),
+                "drift": Trace(self._arrays["drift"]),
+            }
+        return result
+
+    def fail_next(self) -> None:
+        """Make the next solve fail, to rehearse what follows."""
+        self._flag[SABOTAGED] = 1
 
     @property
     def compiled(self) -> bool:
@@ -137,6 +169,17 @@ class ModelBased(Controller):
 
     def memory(self) -> list[Array]:
         return list(self._arrays.values())
+
+    def _add_tightening(self, rows: int) -> None:
+        self._tightening = Tightening(self._source, self._system, rows, self._arrays)
+        self._kernels.append(self._tightening.kernels)
+        self._tighten = self._tightening.kernels.calls
+
+    def _set_bounds(self, bounds: Bounds, tuning: Fields, confidence: float | None) -> None:
+        outputs = self._system.outputs
+        self._tightened = self._tightening.configure(confidence, outputs.scale(bounds.outputs))
+        self._bounds = bounds
+        bounds.write(tuning, self._system.inputs, outputs)
 
     def _poll(self) -> None:
         for kernels in self._kernels:
@@ -179,7 +222,7 @@ class ModelBased(Controller):
         self._observe()
 
     def _observe(self) -> None:
-        self._estimator.update()
+        self._estimator.update(learn=not self._flag[BAD_SIGNALS])
 
     def _read_setpoint(self, setpoint: Setpoint) -> None:
         self._aim(self._system.outputs.scale(setpoint_table(setpoint, self.outputs)))
@@ -188,6 +231,7 @@ class ModelBased(Controller):
 
     def _fail(self) -> None:
         self._flag[FAILURES] += 1
+        self._flag[SABOTAGED] = 0
         self._forget()
         self._gave_way[:] = 0
         self._move[:] = self._bounds.clip(self._estimator.u, self._estimator.u)

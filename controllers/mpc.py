@@ -34,6 +34,9 @@ class MPC(ModelBased):
     move_weights       by input; by default 0.1 / spread^2
     limits             (low, high) by name: hard for an input, soft for an output
     rate_limits        the largest move in one sample, or (down, up)
+    confidence         the chance, at each step, that a true output keeps its limit; None for no
+                       back-off
+    adapt              keeps learning the model's linear weights
     control_horizon    the input is held after this many moves
     blocking           how many samples each move is held, instead; the last lasts to the end
     terminal_weight    multiplies the weights on the last step
@@ -55,6 +58,8 @@ class MPC(ModelBased):
         move_weights: Mapping[str, float] | None = None,
         limits: Limits | None = None,
         rate_limits: RateLimits | None = None,
+        confidence: float | None = 0.95,
+        adapt: bool = False,
         *,
         control_horizon: int | None = None,
         blocking: Sequence[int] | None = None,
@@ -82,6 +87,7 @@ class MPC(ModelBased):
         self._problem = Problem(self._system.equations, settings["horizon"])
         self._fast = GaussNewton(self._problem, self._arrays)
         self._kernels.append(self._fast.kernels)
+        self._add_tightening(horizon)
         self._reference: Ipopt | None = None
         self._tuning = self._problem.tuning.views(self._arrays["tuning"])
         self._stages = self._problem.stage.views(self._arrays["stages"].reshape(horizon, -1))
@@ -113,7 +119,7 @@ class MPC(ModelBased):
         if len(state) != len(self._truth) or np.ndim(state[0]):
             raise ValueError("An oracle needs the plant that it was built on. Pass oracle=False.")
         self._truth[:], self._arrays["theta"][:] = state, parameters
-        self._flag[TOLD] = 1
+        self._flag[TOLD], self._arrays["quantile"][0] = 1, 0.0
         if self._flag[STAGE] == PLAIN:
             self._flag[STAGE] = RUNNING
 
@@ -142,12 +148,13 @@ class MPC(ModelBased):
         by_ipopt = position(settings["solver"], ("gauss-newton", "ipopt"), "solver") == 1
         tolerance = number(settings["tolerance"], "tolerance", above=0)
         count(settings["patience"], "patience")
+        self._set_bounds(bounds, t, settings["confidence"])
 
         ranges = dict(zip(inputs.names, map(tuple, bounds.inputs.T.tolist()), strict=True))
         settings["limits"] = (settings["limits"] or {}) | ranges
         settings["weights"] = dict(zip(outputs.names, weights.tolist(), strict=True))
         settings["move_weights"] = dict(zip(inputs.names, moves.tolist(), strict=True))
-        self._settings, self._bounds, self._by_ipopt, self._held = settings, bounds, by_ipopt, None
+        self._settings, self._by_ipopt, self._held = settings, by_ipopt, None
         self.preview_steps = settings["horizon"] if settings["preview"] else 0
         # Only ratios matter, so the largest weight becomes 1 and the penalties keep their rank.
         weights, moves = weights * outputs.spread**2, moves * inputs.spread**2
@@ -157,15 +164,17 @@ class MPC(ModelBased):
         t.target_weight[:] = np.where(np.isnan(targets), 0, pulls * inputs.spread**2 / size)
         t.target[:] = np.nan_to_num(inputs.scale(targets))
         t.wariness[:] = float(bool(settings["wary"]) and isinstance(self._source, Model))
-        t.u_seen_low[:], t.u_seen_high[:] = _seen(inputs)
-        bounds.write(t, inputs, outputs)
         self._stages.free[:, 0] = free
         linear = isinstance(self._source, Model) and self._source.recurrence.linear
-        self._fast.configure(penalties, tolerance, explore=not linear)
+        self._fast.configure(penalties, tolerance, explore=settings["adapt"] or not linear)
 
     def _aim(self, reference: Array) -> None:
         stages, t = self._stages, self._tuning
-        reference, (low, high) = reference[: self._problem.horizon], _seen(self._system.outputs)
+        reference, (low, high) = (
+            reference[: self._problem.horizon],
+            self._seen(self._system.outputs, 0),
+        )
+        t.u_seen_low[:], t.u_seen_high[:] = self._seen(self._system.inputs, len(self.outputs))
         t.y_seen_low[:] = np.fmin(low, reference.min(axis=0) - SEEN_MARGIN)
         t.y_seen_high[:] = np.fmax(high, reference.max(axis=0) + SEEN_MARGIN)
         tracked = ~np.isnan(reference[0])
@@ -174,6 +183,17 @@ class MPC(ModelBased):
         stages.reference[: len(reference)] = reference
         if np.abs(reference[-1] - before).max() > SEEN_MARGIN:
             self._fast.renew_hope()
+
+    def _seen(self, group: Group, first: int) -> Array:
+        """The scaled range of the data, with a margin, and with what has been learned since."""
+        seen = group.scale(np.array([group.low, group.high]))
+        if isinstance(self._source, Model) and "seen" in self._arrays:
+            signals = self._source.window.signals()
+            low, high = self._arrays["seen"][
+                :, [signals.index(first + i) for i in range(len(group))]
+            ]
+            seen = np.array([np.minimum(seen[0], low), np.maximum(seen[1], high)])
+        return np.array([seen[0] - SEEN_MARGIN, seen[1] + SEEN_MARGIN])
 
     def _decide(self) -> bool:
         if not self._by_ipopt:
@@ -188,11 +208,6 @@ class MPC(ModelBased):
 
     def _forget(self) -> None:
         self._fast.forget()
-
-
-def _seen(group: Group) -> Array:
-    """The scaled range of the training data, with a margin."""
-    return np.array([group.scale(group.low) - SEEN_MARGIN, group.scale(group.high) + SEEN_MARGIN])
 
 
 def _free_moves(horizon: int, control_horizon: int | None, blocking: Sequence[int] | None) -> Array:

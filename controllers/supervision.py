@@ -7,9 +7,7 @@ from numpy.typing import ArrayLike
 
 from mpcrbf.core.controller import ControllerError, Setpoint, Status
 from mpcrbf.core.signals import position, vector
-from mpcrbf.core.system import Group
-from mpcrbf.core.types import Array, Mask
-from mpcrbf.dynamics.watch import IMPOSSIBLE
+from mpcrbf.core.types import Array
 
 from .limits import by_name
 
@@ -38,10 +36,6 @@ def setpoint_table(setpoint: Setpoint, outputs: tuple[str, ...]) -> Array:
     for at, path in paths.items():
         table[:, at], table[: len(path), at] = path[-1], path
     return table
-
-
-def readable(group: Group, values: Array) -> Mask:
-    return np.asarray(np.abs(values - group.centre) < IMPOSSIBLE * group.spread)
 
 
 def taken_over(

@@ -16,11 +16,13 @@ if TYPE_CHECKING:
     from .data.reader import read_data as read_data
     from .dynamics.identification import identify as identify
     from .dynamics.model import Model as Model
+    from .dynamics.online import OnlineLearner as OnlineLearner
     from .dynamics.storage import load_model as load_model
     from .networks.emrbf import EMRBF as EMRBF
     from .networks.hybrid import Hybrid as Hybrid
     from .networks.rbf import RBF as RBF
     from .simulation.excitation import excite as excite
+    from .simulation.faults import Fault as Fault
     from .simulation.results import Results as Results
     from .simulation.scenario import Scenario as Scenario
     from .simulation.schedule import Ramp as Ramp
@@ -38,8 +40,10 @@ _MODULES = {
     "Dataset": "data.dataset",
     "EMRBF": "networks.emrbf",
     "EquationPlant": "core.equation_plant",
+    "Fault": "simulation.faults",
     "Hybrid": "networks.hybrid",
     "Model": "dynamics.model",
+    "OnlineLearner": "dynamics.online",
     "Plant": "core.plant",
     "PlantError": "core.plant",
     "RBF": "networks.rbf",

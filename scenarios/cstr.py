@@ -1,16 +1,24 @@
-"""Coolant-flow CSTR: learned MPC through setpoint changes and a warmer feed."""
+"""Coolant-flow CSTR: adaptive MPC and four rivals, through steps, a limit and catalyst decay."""
 
-from mpcrbf import Scenario, excite, identify
-from mpcrbf.controllers import MPC
+from mpcrbf import Ramp, Scenario, excite, identify
+from mpcrbf.controllers import MPC, PID, Inversion, LinearMPC
 from mpcrbf.plants import CoolantCSTR
 
 plant = CoolantCSTR()
-mpc = MPC(identify(excite(plant, samples=4000)))
+model = identify(excite(plant, samples=4000))
+limits = {"CA": (None, 0.12)}
+mpc = MPC(model, limits=limits, adapt=True)
 
 scenario = Scenario(
     plant,
-    controllers={"mpc": mpc, "oracle": MPC(plant, **mpc.settings)},
-    setpoints={"CA": {0: 0.10, 2: 0.12, 8: 0.08, 14: 0.10}},
-    disturbances={"T0": {19: 351}},
-    duration=25,
+    controllers={
+        "mpc": mpc,
+        "inversion": Inversion(model, limits=limits, adapt=True),
+        "pid": PID(model),
+        "linear mpc": LinearMPC(model, limits=limits),
+        "oracle": MPC(plant, **mpc.settings),
+    },
+    setpoints={"CA": {0: 0.10, 2: 0.08, 7: 0.124, 13: 0.10, 24: 0.08, 29: 0.124, 35: 0.10}},
+    disturbances={"k0": Ramp({15: 7.2e10, 21: 0.85 * 7.2e10})},
+    duration=40,
 )

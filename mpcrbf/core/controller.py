@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from numpy.typing import ArrayLike
 
@@ -38,6 +38,14 @@ class Status:
 
 
 FINE = Status()
+
+
+class Trace(NamedTuple):
+    """A live array that a scenario logs after each step, as `values * spread + centre`."""
+
+    values: Array
+    spread: Array | float = 1.0
+    centre: Array | float = 0.0
 
 
 class Controller(ABC):
@@ -84,6 +92,10 @@ class Controller(ABC):
     def replace(self, **settings: Any) -> Self:
         """A fresh controller with some settings changed."""
         return type(self)(*self._subjects(), **self._merged(settings))
+
+    def traces(self) -> dict[str, Trace]:
+        """What a scenario should log: any of "estimate", "back-off", "error" and "drift"."""
+        return {}
 
     def to_control(self) -> Any:
         """A discrete python-control system, whose state is zero as this controller is now.

@@ -60,7 +60,7 @@ class Equations:
     novelty: ca.Function
     estimated: int
     regressors: ca.Function | None = None
-    """(x, u, d) -> the window, where a network alone is the model."""
+    """(x, u, d, theta) -> the window and its features, where a network alone is the model."""
 
     @cached_property
     def _key(self) -> bytes:

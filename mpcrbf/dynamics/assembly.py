@@ -75,7 +75,9 @@ def assembled(
     mixture = trainer.mixture(replace(design, populations=populations), x, targets, floor=1e-5)
     density = Density.calibrated(mixture.marginal(np.arange(x.shape[1]), NOVELTY_BLUR), x)
     box = x.min(axis=0), x.max(axis=0)
-    core = Recurrence(design.window, len(u), fit.basis, fit.weights, backbone, *box, density)
+    core = Recurrence(
+        design.window, len(u), fit.basis, fit.weights, backbone, *box, density, np.zeros(len(y))
+    )
     if like:
         return replace(like, recurrence=core, mixture=mixture)
     learned = material.physics.mismatch if material.physics else y

@@ -19,6 +19,10 @@ PASSING_SHARE, LASTING_SHARE = 0.01, 1.0
 """How a trend in the errors is put down to a passing and to a lasting disturbance."""
 
 
+AT_REST = 2.0
+"""Outputs that stay within this many noise deviations have nothing to teach."""
+
+
 class Estimator:
     """Works on `arrays`, which a controller's own functions share.
 
@@ -27,7 +31,7 @@ class Estimator:
     report      whether a sample was rejected, the novelty, and the longest run of rejections
     """
 
-    def __init__(self, system: System) -> None:
+    def __init__(self, system: System, learning: bool = False) -> None:
         self.system = system = replace(system, noise=system.noise.offset_free())
         self._belief, self._watch = (
             belief_record(system.equations),
@@ -43,7 +47,7 @@ class Estimator:
             "watch": self._memory[self._belief.size :],
             "next": self._next,
         }
-        self.kernels = Kernels(_library(system.equations), self.arrays)
+        self.kernels = Kernels(_library(system.equations, learning), self.arrays)
         self.y, self.u, self.d, self.report = (self.arrays[n] for n in ("y", "u", "d", "report"))
         self.belief = self._belief.views(self.arrays["belief"])
         self.watch = self._watch.views(self.arrays["watch"])
@@ -54,7 +58,7 @@ class Estimator:
             y = vector(y, self.system.outputs.names, "y", finite=False)
         self.y[:] = y
 
-    def update(self) -> None:
+    def update(self, learn: bool = True) -> None:
         self.kernels.calls[0]()
         self._memory[:] = self._next
 
@@ -77,6 +81,7 @@ class Estimator:
         alone = np.append(np.full(estimated, doubt), 10 * system.noise.drift)
         self._memory[:] = self.report[:] = 0.0
         self.arrays["belief"][:] = belief_numbers(x, b, errors.T @ errors + np.diag(alone))
+        self.watch.level[:] = y
         self.watch.estimate[:], self.watch.reading[:], self.watch.surprise[:] = y, np.nan, 1.0
 
 
@@ -91,7 +96,7 @@ def scaled_signals(equations: Equations) -> tuple[dict[str, ca.SX], list[ca.SX]]
 
 
 @functools.lru_cache(maxsize=64)
-def _library(equations: Equations) -> Library:
+def _library(equations: Equations, learning: bool) -> Library:
     signals, (y, u, d) = scaled_signals(equations)
     theta, outputs = equations.symbols()[-1], y.numel()
     packed_belief, parts = belief_record(equations).symbols()
@@ -112,4 +117,22 @@ def _library(equations: Equations) -> Library:
     inputs = signals | {"belief": packed_belief, "watch": packed_watch}
     inputs |= {"theta": theta, "noise": packed_noise}
     results = {"next": ca.vertcat(belief.pack(), memory), "report": report}
+    if learning:
+        assert equations.regressors is not None
+        window, features = equations.regressors(parts.x, u, d, theta)
+        spread = ca.sqrt(noise.sensor + noise.process)
+        restless = ca.fabs(expected - past.level) > AT_REST * spread
+        moving = largest(
+            ca.vertcat(restless, ca.fabs(u - parts.x[-u.numel() :]) > 0.1, past.surprise > 3)
+        )
+        per_output = ca.horzcat(verdict.fresh * moving, y - expected, variance + noise.sensor)
+        novel = belief.novelty * (coasted == 0)
+        gain = belief.covariance @ slope.T @ ca.diag(verdict.used / noise.sensor)
+        results |= {
+            "window": window,
+            "features": features,
+            "lesson": ca.vertcat(novel, ca.vec(per_output.T)),
+        }
+        results |= {"transition": belief.transition, "observation": slope, "filter_gain": gain}
+        results = dict(zip(results, ca.cse(list(results.values())), strict=True))
     return Library([function("estimate", inputs, results)])

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..core.equation_plant import EquationPlant
@@ -13,7 +14,7 @@ from ..data.window import Counts, Window
 from ..networks.emrbf import EMRBF
 from ..networks.network import Network
 from .assembly import Material
-from .fit import Fit
+from .fit import Fit, geometric_mean
 from .holdout import validated
 from .model import Model
 from .neighbours import with_window
@@ -82,7 +83,20 @@ def identify(
             linear = best if best.design.populations == 1 else linear
         report("held-out checks")
         model = validated(material, everything, best, linear, refine)
-    require_response(model.inputs, model.outputs, best.error, model.held_out.errors)
+        found, chosen_freely = model.held_out, populations is None and network is None
+        if (
+            chosen_freely
+            and best is not linear
+            and geometric_mean(found.errors / found.linear_errors) > 1
+        ):
+            best = search.finished(linear)
+            model = validated(material, everything, best, best, refine)
+    require_response(
+        model.inputs,
+        model.outputs,
+        min(best.error, linear.error),
+        np.fmin(model.held_out.errors, model.held_out.linear_errors),
+    )
     notes = _notes(model, lead is None, search.closed_loop, populations is None)
     return replace(model, notes=(*spikes, *notes))
 

@@ -1,7 +1,7 @@
 """A learned dynamic model, in the signals' own units."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -21,6 +21,7 @@ from ..networks.rules import Rules, rules_of
 from .forecasting import Track, filtered, forecasts, free_run, settled_state
 from .physics import Physics
 from .recurrence import Recurrence
+from .reserves import Reserves
 from .validation import Validation, ahead
 
 if TYPE_CHECKING:
@@ -97,6 +98,13 @@ class Model:
             min(delays),
         )
         return self.physics.around(system) if self.physics else system
+
+    @cached_property
+    def with_reserves(self) -> "Model":
+        if self.recurrence.reserves:
+            return self
+        spare = Reserves.empty(self.window.size, len(self.y), len(self.u))
+        return replace(self, recurrence=replace(self.recurrence, reserves=spare))
 
     def simulate(self, data: Dataset, warmup: int | None = None) -> Array:
         """The free run, shaped like `data.y`. The first `warmup` rows are the measurements.
@@ -238,6 +246,9 @@ class Model:
             return np.zeros(1), np.ones(1)
         groups, rest = (self.y, self.u, self.d), self.recurrence.rest
         return rest(*(g.centre for g in groups)), rest(*(g.spread for g in groups))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def __deepcopy__(self, memo: object) -> "Model":
         return self

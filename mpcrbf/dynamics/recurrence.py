@@ -1,17 +1,18 @@
 """A window and a network as one state-space system, in standardised signals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import casadi as ca
 import numpy as np
 
-from ..core.kernel import Record, clip
+from ..core.kernel import Record, clip, largest
 from ..core.system import Equations
 from ..core.types import Array, Expr
 from ..data.window import Window
 from ..networks.basis import Basis, is_linear
 from ..networks.novelty import Density
+from .reserves import Reserves, reserve_terms
 
 BOX_MARGIN = 0.15
 FAR_MARGIN = 3.0
@@ -19,7 +20,7 @@ FAR_MARGIN = 3.0
 
 @dataclass(frozen=True)
 class Recurrence:
-    """y[k+1] = network(near) + (far - near) @ backbone + b, for the regressors x.
+    """y[k+1] = network(near) + (far - near) @ backbone + offset + b, for the regressors x.
 
     `near` is x clipped to the training range and a margin, so the network never extrapolates far.
     Outside, the stable linear `backbone` carries on, and sees outputs only up to three spans away
@@ -34,10 +35,12 @@ class Recurrence:
     low: Array
     high: Array
     density: Density
+    offset: Array
+    reserves: Reserves | None = None
 
     @property
     def linear(self) -> bool:
-        return is_linear(self.basis)
+        return is_linear(self.basis) and not (self.reserves and self.reserves.sharpness.any())
 
     @cached_property
     def slots(self) -> list[tuple[int, int]]:
@@ -59,8 +62,14 @@ class Recurrence:
     @cached_property
     def numbers(self) -> dict[str, Array]:
         span = self.high - self.low
+        spare = self.reserves
+        places = (
+            {n: getattr(spare, n) for n in ("centres", "sharpness", "trusted")} if spare else {}
+        )
         return {
-            "weights": self.weights.T,
+            "weights": (np.vstack([self.weights, spare.weights]) if spare else self.weights).T,
+            "offset": self.offset,
+            **places,
             "shape": self.basis.shape.T,
             "backbone": self.backbone.T,
             "low": self.low - BOX_MARGIN * span,
@@ -70,6 +79,10 @@ class Recurrence:
             "density": self.density.numbers,
         }
 
+    @cached_property
+    def record(self) -> Record:
+        return Record(**{name: values.size for name, values in self.numbers.items()})
+
     @property
     def theta(self) -> Array:
         return np.concatenate([values.ravel() for values in self.numbers.values()])
@@ -77,7 +90,7 @@ class Recurrence:
     @cached_property
     def equations(self) -> Equations:
         window, outputs = self.window, len(self.window.output_lags)
-        theta, t = Record(**{name: v.size for name, v in self.numbers.items()}).symbols()
+        theta, t = self.record.symbols()
         state, bias = ca.SX.sym("x", len(self.slots)), ca.SX.sym("b", outputs)
         u, d = ca.SX.sym("u", self.inputs), ca.SX.sym("d", len(window.delays) - self.inputs)
         value = {slot: state[i] for i, slot in enumerate(self.slots)}
@@ -90,22 +103,33 @@ class Recurrence:
                 filtered.append(before + (value[signal, delay] - before) * (1 / tau))
                 after[signal, -1 - i] = filtered[-1]
         x = ca.vertcat(*(value[column] for column in window.columns()), *filtered)
-        y = self._next_outputs(x, t) + bias
+        weights, novelty = ca.reshape(t.weights, -1, outputs), self.density.expression(x, t.density)
+        # Whatever the density says, a window beyond the range and its margin is novel.
+        beyond = largest(ca.fabs(2 * x - t.low - t.high) / (t.high - t.low + 1e-9))
+        novelty = ca.fmax(novelty, 4 * beyond - 3)
+        y = self._next_outputs(x, weights[: len(self.weights), :], t) + t.offset + bias
+        if self.reserves:
+            features, nearby = reserve_terms(x, t.centres, t.sharpness, t.trusted)
+            y, novelty = y + weights[len(self.weights) :, :].T @ features, ca.fmin(novelty, nearby)
         after |= {(i, 0): y[i] for i in range(outputs)}
         following = ca.vertcat(*(after[slot] for slot in self.slots))
         newest = ca.vertcat(*(value[i, 0] for i in range(outputs)))
         return Equations(
             ca.Function("step", [state, u, d, bias, theta], [following]),
             ca.Function("output", [state, d, theta], [newest]),
-            ca.Function("novelty", [state, u, d, theta], [self.density.expression(x, t.density)]),
+            ca.Function("novelty", [state, u, d, theta], [novelty]),
             estimated=window.fed_back + len(filtered),
-            regressors=ca.Function("regressors", [state, u, d], [x]),
+            regressors=ca.Function(
+                "window", [state, u, d, theta], [x, ca.gradient(y[0], weights[:, 0])]
+            ),
         )
 
-    def _next_outputs(self, x: Expr, t: Expr) -> Expr:
+    def __getstate__(self) -> dict[str, object]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def _next_outputs(self, x: Expr, weights: Expr, t: Expr) -> Expr:
         shape = ca.reshape(t.shape, self.basis.shape.shape)
-        weights = ca.reshape(t.weights, self.weights.shape)
-        if self.linear:
+        if is_linear(self.basis):
             return self.basis.expression(x, shape, weights)
         fed = self.window.fed_back
         near = clip(x, t.low, t.high)

@@ -74,8 +74,13 @@ class Search:
             if design not in self.tried and (wanted or (asked and not starts)):
                 starts.append(self._trained(design, SOME))
         if not starts:
-            return self._finished(linear)
-        best = min(starts, key=lambda start: start.score * start.design.window.size**0.05)
+            return self.finished(linear)
+        best = min(
+            starts,
+            key=lambda start: (
+                start.score * start.design.window.size**0.05 * _handicap(start.design)
+            ),
+        )
         if asked or best.error < linear.error:
             best = self._lengthened(self._lead_confirmed(self._grow(best)))
         if asked:
@@ -84,9 +89,9 @@ class Search:
             pupil = self._by_committee(best, linear)
             if pupil:
                 return pupil
-        return best if best.score < linear.score * NONLINEAR_GAIN else self._finished(linear)
+        return best if best.score < linear.score * NONLINEAR_GAIN else self.finished(linear)
 
-    def _finished(self, linear: Candidate) -> Candidate:
+    def finished(self, linear: Candidate) -> Candidate:
         """Unless the data pin a linear model down, average several."""
         best = self._polished(linear, MANY)
         if best.optimism < UNCERTAIN:
@@ -192,6 +197,7 @@ class Search:
             needed = growth**-0.02
         if any(map(operator.gt, new.design.window.delays, old.design.window.delays)):
             needed *= 0.98  # a dead time that is too long hides a response from the controller
+        needed *= _handicap(old.design) / _handicap(new.design)
         if new.design.lead and not old.design.lead:
             needed = min(needed, LEAD_GAIN_IN_CLOSED_LOOP if self.closed_loop else LEAD_GAIN)
         return new.error < old.score * needed and new.score < old.score * needed
@@ -220,6 +226,12 @@ class Search:
         return self._parameters(design) <= min(
             MOST_PARAMETERS, self.trainer.windows(design) * self.outputs / 4
         )
+
+
+def _handicap(design: Design) -> float:
+    """Gates that go by filtered inputs are misled by any disturbance that shifts the input needed
+    for an output, so such a network has to be much the more accurate."""
+    return 1.5 if design.window.filters and design.populations > 1 else 1.0
 
 
 def _score(candidate: Candidate) -> float:

@@ -20,6 +20,7 @@ from .kalman import noise_numbers
 from .model import Model
 from .physics import Physics
 from .recurrence import Recurrence
+from .reserves import Reserves
 from .validation import Validation
 
 FORMAT, VERSION = "mpcrbf model", 1
@@ -37,6 +38,7 @@ PARTS = {
         Physics,
         Radial,
         Recurrence,
+        Reserves,
         Validation,
         Window,
     )

@@ -3,16 +3,22 @@
 from dataclasses import dataclass
 
 import casadi as ca
+import numpy as np
 
 from ..core.kernel import Fields, Record, clip, positive
-from ..core.types import Expr
+from ..core.system import Group
+from ..core.types import Array, Expr, Mask
 
 IMPOSSIBLE = 1e4
 """No reading this many standard deviations from the expected one is ever believed."""
 SPIKE, SMALLEST_SPIKE, HUGE_SPIKE = 6.0, 0.05, 5.0
 """In deviations of the prediction error, then twice in the output's standard deviations."""
 SMALLEST_MISSED_MOVE = 0.1
-TREND_RATE, SURPRISE_RATE = 0.3, 0.05
+TREND_RATE, SURPRISE_RATE, LEVEL_RATE = 0.3, 0.05, 0.1
+
+
+def readable(group: Group, values: Array) -> Mask:
+    return np.asarray(np.abs(values - group.centre) < IMPOSSIBLE * group.spread)
 
 
 def watch_record(outputs: int) -> Record:
@@ -22,9 +28,10 @@ def watch_record(outputs: int) -> Record:
     suspect, strikes           the last error that was held back as a spike, and how many in a row
     missed                     how far the model has moved while the reading has stayed the same
     coasted                    steps since the last accepted reading
+    level                      a running mean of the estimate, to tell movement from rest
     trend, surprise            running means of the normalised error and of its square
     """
-    names = "reading estimate error suspect strikes missed coasted trend surprise"
+    names = "reading estimate error suspect strikes missed coasted level trend surprise"
     return Record(**dict.fromkeys(names.split(), outputs))
 
 
@@ -41,13 +48,13 @@ class Verdict:
 def judge(y: Expr, expected: Expr, variance: Expr, past: Fields, noise: Fields) -> Verdict:
     error, moved = y - expected, expected - past.estimate
     size, deviation = ca.fabs(error), ca.sqrt(variance)
-    readable = size < IMPOSSIBLE
+    legible = size < IMPOSSIBLE
 
     # A repeated reading is frozen only once the model expects far more than the sensor resolves.
     repeated = y == past.reading
     resolved = ca.fmax(5 * (noise.resolution + ca.sqrt(noise.sensor)), SMALLEST_MISSED_MOVE)
     missed = ca.if_else(ca.fabs(past.missed) > resolved, past.missed, past.missed + moved)
-    missed = ca.if_else(repeated, missed, ca.if_else(readable, 0, past.missed))
+    missed = ca.if_else(repeated, missed, ca.if_else(legible, 0, past.missed))
     frozen = ca.logic_and(repeated, ca.fabs(missed) > resolved)
 
     # A jump is held back until the next reading confirms it; a huge one waits for two.
@@ -56,8 +63,8 @@ def judge(y: Expr, expected: Expr, variance: Expr, past: Fields, noise: Fields) 
     lasting = error * past.suspect > 0.3 * past.suspect**2
     confirmed = ca.logic_and(lasting, ca.logic_or(size < HUGE_SPIKE, past.strikes >= 2))
     confirmed = ca.logic_or(confirmed, ca.logic_and(past.strikes >= 2, size < HUGE_SPIKE))
-    spike = ca.logic_and(readable, ca.logic_and(far, ca.logic_not(confirmed)))
-    used = ca.logic_and(readable, ca.logic_not(ca.logic_or(frozen, spike)))
+    spike = ca.logic_and(legible, ca.logic_and(far, ca.logic_not(confirmed)))
+    used = ca.logic_and(legible, ca.logic_not(ca.logic_or(frozen, spike)))
     fresh = ca.logic_and(used, ca.logic_not(ca.logic_and(repeated, noise.resolution == 0)))
 
     normalised = ca.if_else(fresh, error / deviation, 0)
@@ -66,12 +73,13 @@ def judge(y: Expr, expected: Expr, variance: Expr, past: Fields, noise: Fields) 
     excess = ca.if_else(fresh, positive(trend**2 / by_chance - 8), 0)
     surprise = past.surprise + SURPRISE_RATE * (clip(normalised**2, 0, 25) - past.surprise)
     memory = {
-        "reading": ca.if_else(readable, y, past.reading),
+        "reading": ca.if_else(legible, y, past.reading),
         "error": ca.if_else(used, error, 0),
         "suspect": ca.if_else(spike, error, ca.if_else(used, 0, past.suspect)),
         "strikes": ca.if_else(used, 0, past.strikes + spike),
         "missed": missed,
         "coasted": ca.if_else(used, 0, past.coasted + 1),
+        "level": past.level + LEVEL_RATE * (past.estimate - past.level),
         "trend": clip(trend, -2, 2),
         "surprise": ca.if_else(fresh, surprise, past.surprise),
     }

@@ -65,7 +65,7 @@ def excite(
         sizes = number(dither, "dither", least=0) * np.ptp(ranges[: u.shape[1]], axis=1)
         added = np.column_stack([size * (steps(samples, (1, 4), rng) - 0.5) for size in sizes])
         run = close_loop(
-            plant, copy.deepcopy(controller), Conditions(setpoints, parameters, noise, added)
+            plant, copy.deepcopy(controller), Conditions(setpoints, parameters, noise, dither=added)
         )
         if run.failure:
             raise PlantError(f"{run.failure} Narrow the setpoints' range, or lower `dither`.")

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ..core.controller import FINE, Controller, ControllerError, Setpoint, Status
+from ..core.controller import FINE, Controller, ControllerError, Setpoint, Status, Trace
 from ..core.interrupts import interruptible
 from ..core.plant import Plant, PlantError
 from ..core.signals import names_of, vector
 from ..core.types import Array, Mask
+from .faults import Injected
 from .wiring import Wiring
 
 
@@ -23,6 +24,7 @@ class Conditions:
     setpoints: Array
     parameters: Array
     noise: Array
+    faults: Injected | None = None
     dither: Array | None = None
     """Added to the inputs, within the plant's limits."""
 
@@ -40,6 +42,8 @@ class Run:
     step_times: Array
     failure: str | None
     """Why the run ended early."""
+    traces: dict[str, Array]
+    """What the controller offered to log: see `Controller.traces`. Outputs are in its order."""
 
 
 def close_loop(plant: Plant, controller: Controller, conditions: Conditions) -> Run:
@@ -51,6 +55,9 @@ def close_loop(plant: Plant, controller: Controller, conditions: Conditions) -> 
     reveal, has_status = getattr(controller, "reveal", None), hasattr(controller, "status")
     advance, decide, known = plant.stepper(), controller.step, wiring.disturbances
     statuses: list[Status] = []
+    faults = conditions.faults
+    traces: dict[str, Trace] = getattr(controller, "traces", dict)()
+    logs = [(np.empty((samples, len(trace.values))), trace.values) for trace in traces.values()]
     failure, shape = None, (len(wiring.inputs),)
     x, y = plant.start()
     y = vector(y, names_of(plant.outputs), "The outputs from `start`")
@@ -63,6 +70,8 @@ def close_loop(plant: Plant, controller: Controller, conditions: Conditions) -> 
                     raise PlantError("an output is no longer finite")
                 true[:] = y
                 np.add(y, noise, out=reading)
+                if faults:
+                    _corrupt(faults, k, measured, controller)
                 if reveal:
                     reveal(x, p)
                 extra = {"disturbance": p[known]} if known else {}
@@ -76,6 +85,8 @@ def close_loop(plant: Plant, controller: Controller, conditions: Conditions) -> 
                 if conditions.dither is not None:
                     u[:] = (u + conditions.dither[k]).clip(*plant.input_limits)
                 statuses.append(controller.status if has_status else FINE)
+                for log, values in logs:
+                    log[k] = values
                 x, y = advance(x, u, p)
                 y = np.asarray(y)
         except PlantError as error:
@@ -83,9 +94,26 @@ def close_loop(plant: Plant, controller: Controller, conditions: Conditions) -> 
         except ControllerError as error:
             failure = f"The controller gave up at {_when(plant, len(statuses))}. {error}"
     done = len(statuses)
+    logged: dict[str, Array] = {
+        n: log[:done] * t.spread + t.centre
+        for (n, t), (log, _) in zip(traces.items(), logs, strict=True)
+    }
     return Run(
-        controller, y_log[:done], measured[:done], u_log[:done], statuses, times[:done], failure
+        controller,
+        y_log[:done],
+        measured[:done],
+        u_log[:done],
+        statuses,
+        times[:done],
+        failure,
+        logged,
     )
+
+
+def _corrupt(faults: Injected, k: int, measured: Array, controller: Controller) -> None:
+    measured[k] = np.where(faults.frozen[k], measured[k - 1], measured[k] + faults.added[k])
+    if faults.failing[k] and (fail := getattr(controller, "fail_next", None)):
+        fail()
 
 
 def _when(plant: Plant, sample: int) -> str:

@@ -60,7 +60,14 @@ def measure(
     names, setpoints = names_of(plant.outputs), conditions.setpoints[: len(run.y)]
     events = _events(conditions, len(run.y))
     tracking = {
-        names[i]: _tracking(run.y[:, i], setpoints[:, i], events, plant.outputs[i].noise, plant.dt)
+        names[i]: _errors(run.y[:, i] - setpoints[:, i], events[-2], plant.dt)
+        | _steps(
+            run.y[:, i],
+            setpoints[:, i].clip(*yardstick.output_limits[:, i]),
+            events,
+            plant.outputs[i].noise,
+            plant.dt,
+        )
         for i in tracked
     }
     with np.errstate(over="ignore"):
@@ -99,10 +106,21 @@ def _events(conditions: Conditions, samples: int) -> list[int]:
     return [0, *np.flatnonzero(starting.any(axis=1)).tolist(), samples]
 
 
-def _tracking(
+def _errors(error: Array, last_event: int, dt: float) -> dict[str, float]:
+    """The offset is the mean of the last tenth, but no earlier than halfway from the last event."""
+    tail = error[max(len(error) - max(len(error) // 10, 1), (last_event + len(error)) // 2) :]
+    with np.errstate(over="ignore"):
+        return {
+            "iae": float(np.abs(error).sum() * dt),
+            "ise": float((error**2).sum() * dt),
+            "offset": float(abs(tail.mean())) if len(tail) else np.nan,
+        }
+
+
+def _steps(
     y: Array, setpoint: Array, events: list[int], noise: float, dt: float
 ) -> dict[str, float]:
-    """Overshoot and settling are the worst of the setpoint steps, each until the next event."""
+    """The worst of the setpoint steps, each until the next event, and taken within the limits."""
     error = y - setpoint
     overshoots, settling = [], []
     for start, end in pairwise(events if len(y) else []):
@@ -116,12 +134,7 @@ def _tracking(
             outside = np.abs(error[start:end]) > max(SETTLING_BAND * abs(step), 2 * noise)
             last = np.flatnonzero(outside).max(initial=-1) + 1
             settling.append(last * dt if last < end - start else np.inf)
-    tail = error[max(len(y) - max(len(y) // 10, 1), (events[-2] + len(y)) // 2) :]
-    with np.errstate(over="ignore"):
-        return {
-            "iae": float(np.abs(error).sum() * dt),
-            "ise": float((error**2).sum() * dt),
-            "overshoot": float(max(overshoots, default=np.nan)),
-            "settling_time": float(max(settling, default=np.nan)),
-            "offset": float(abs(tail.mean())) if len(tail) else np.nan,
-        }
+    return {
+        "overshoot": float(max(overshoots, default=np.nan)),
+        "settling_time": float(max(settling, default=np.nan)),
+    }

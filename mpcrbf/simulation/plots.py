@@ -1,6 +1,6 @@
 """The picture of a closed-loop run."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -10,36 +10,94 @@ from matplotlib.figure import Figure
 from ..core.figures import LIMIT, Target, colour, picture
 from ..core.signals import label
 from ..core.types import Array
+from .loop import Run
+from .wiring import Wiring
 
 if TYPE_CHECKING:
     from .results import Results
 
 
+Style = dict[str, Any]
+
+
 def plot_results(results: "Results", path: Target) -> Figure:
-    plant = results.plant
-    heights = (
-        [2.6] * len(plant.outputs) + [1.6] * len(plant.inputs) + [0.8] * len(results.disturbed)
-    )
+    plant, learning = results.plant, any("drift" in run.traces for run in results.runs.values())
+    heights = [2.8] * len(plant.outputs) + [1.6] * len(plant.inputs)
+    heights += [0.8] * len(results.disturbed) + [0.9] * learning * (len(plant.outputs) + 1)
 
     def draw(figure: Figure) -> None:
-        axes = figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[
-            :, 0
-        ]
-        draw_frame(results, list(axes))
+        axes = list(
+            figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
+        )
+        draw_frame(results, axes)
         for index, (name, run) in enumerate(results.runs.items()):
-            time, style = (
-                results.time[: len(run.y)],
-                {"color": colour(index), "zorder": 9 - index / 10},
-            )
-            for axis, y in zip(axes, run.y.T, strict=False):
-                axis.plot(time, y, label=f" {name}", **style)
-                if run.failure and len(y):
-                    axis.plot(time[-1], y[-1], "x", markersize=9, **style)
-            for axis, u in zip(axes[len(plant.outputs) :], run.u.T, strict=False):
-                axis.step(time, u, where="post", linewidth=1, **style)
+            style = {"color": colour(index), "zorder": 9 - index / 10}
+            _draw_run(results, axes, f" {name}", run, style)  # a leading _ would hide the name
+            _draw_bounds(results, axes, run, style)
+            if "drift" in run.traces:
+                _draw_learning(results, axes[-len(plant.outputs) - 1 :], run, style)
         add_legend(figure)
 
-    return picture(draw, (10, 0.8 + sum(heights)), path)
+    return picture(draw, (11, 0.8 + sum(heights)), path)
+
+
+def _draw_run(results: "Results", axes: list[Axes], name: str, run: Run, style: Style) -> None:
+    time = results.time[: len(run.y)]
+    novel, rejected = (
+        np.array([getattr(s, flag) for s in run.statuses], dtype=bool)
+        for flag in ("novel", "sample_rejected")
+    )
+    for axis, y in zip(axes, run.y.T, strict=False):
+        axis.plot(time, y, label=name, **style)
+        for steps, marker, text in ((novel, "o", "novel"), (rejected, "|", "sample rejected")):
+            if steps.any():
+                axis.plot(
+                    time[steps],
+                    y[steps],
+                    marker,
+                    markersize=4 if marker == "o" else 9,
+                    fillstyle="none",
+                    markeredgewidth=0.7,
+                    label=text,
+                    **style,
+                )
+        if run.failure and len(y):
+            axis.plot(time[-1], y[-1], "x", markersize=9, label="run ended", **style)
+    for axis, u in zip(axes[run.y.shape[1] :], run.u.T, strict=False):
+        axis.step(time, u, where="post", linewidth=1, **style)
+
+
+def _draw_bounds(results: "Results", axes: list[Axes], run: Run, style: Style) -> None:
+    if "back-off" not in run.traces:
+        return
+    time, outputs = results.time[: len(run.y)], Wiring.of(run.controller, results.plant).outputs
+    for at, estimate, margin in zip(
+        outputs, run.traces["estimate"].T, run.traces["back-off"].T, strict=True
+    ):
+        if margin.any():
+            axis, band = axes[at], (estimate - margin, estimate + margin)
+            axis.fill_between(
+                time, *band, color=style["color"], alpha=0.15, linewidth=0, label="band"
+            )
+            for limit, sign in zip(results.yardstick.output_limits[:, at], (1, -1), strict=True):
+                if np.isfinite(limit):
+                    axis.plot(
+                        time,
+                        limit + sign * margin,
+                        ":",
+                        linewidth=0.8,
+                        label="tightened limit",
+                        **style,
+                    )
+
+
+def _draw_learning(results: "Results", axes: list[Axes], run: Run, style: Style) -> None:
+    time, outputs = results.time[: len(run.y)], Wiring.of(run.controller, results.plant).outputs
+    for at, error in zip(outputs, run.traces["error"].T, strict=True):
+        axes[at].plot(time, error, linewidth=0.6, **style)
+        axes[at].set_ylabel(f"{results.plant.outputs[at].name} error\nof prediction")
+    axes[-1].plot(time, 100 * run.traces["drift"], **style)
+    axes[-1].set_ylabel("weights'\ndrift (%)")
 
 
 def draw_frame(results: "Results", axes: list[Axes]) -> None:
@@ -71,7 +129,8 @@ def add_legend(figure: Figure) -> None:
     entries: dict[str, Artist] = {}
     for axis in figure.axes:
         handles, labels = axis.get_legend_handles_labels()
-        entries |= dict(zip(labels, handles, strict=True))
+        for text, handle in zip(labels, handles, strict=True):
+            entries.setdefault(text, handle)
     figure.legend(
         entries.values(),
         entries,

@@ -15,6 +15,7 @@ from ..core.tables import shown, text_table
 from ..core.types import Array
 from .loop import Conditions, Run
 from .metrics import HEADINGS, Yardstick, family, measure, stage_costs
+from .wiring import Wiring
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -97,6 +98,10 @@ class Results:
         columns |= {
             plant.parameters[i].name: self.conditions.parameters[:done, i] for i in self.disturbed
         }
+        outputs = [plant.outputs[i].name for i in Wiring.of(run.controller, plant).outputs]
+        for trace, values in run.traces.items():
+            names = ["weight drift"] if trace == "drift" else [f"{n} {trace}" for n in outputs]
+            columns |= dict(zip(names, values.T, strict=True))
         for flag in ("ok", "solve_failed", "sample_rejected", "novel"):
             columns.setdefault(flag, [getattr(status, flag) for status in run.statuses])
         return columns

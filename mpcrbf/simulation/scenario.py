@@ -1,7 +1,7 @@
 """A plant, its controllers, and what happens to them."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from ..core.controller import Controller
 from ..core.plant import Plant
 from ..core.signals import count, interval, names_of, number, position
 from ..core.types import Array, Limit
+from .faults import Fault, injected
 from .loop import Conditions, close_loop
 from .metrics import Yardstick
 from .results import Results
@@ -33,6 +34,7 @@ class Scenario:
     setpoints: Mapping[str, Schedule]
     duration: float
     disturbances: Mapping[str, Schedule] = field(default_factory=dict)
+    faults: Sequence[Fault] = ()
     limits: Mapping[str, Limit] = field(default_factory=dict)
     weights: Mapping[str, float] = field(default_factory=dict)
     move_weights: Mapping[str, float] = field(default_factory=dict)
@@ -81,7 +83,7 @@ class Scenario:
             at = position(name, names_of(plant.parameters), "parameter")
             parameters[:, at] = sampled(schedule, name, parameters[0, at], plant.dt, samples)
         noise = rng.normal(size=setpoints.shape) * [signal.noise for signal in plant.outputs]
-        return Conditions(setpoints, parameters, noise)
+        return Conditions(setpoints, parameters, noise, injected(self.faults, plant, samples))
 
     def yardstick(self) -> Yardstick:
         inputs, outputs = names_of(self.plant.inputs), names_of(self.plant.outputs)

@@ -114,13 +114,20 @@ def test_with_little_data_a_hybrid_beats_its_physics_and_its_network(make):
 
 def test_with_little_data_a_hybrid_reactor_model_beats_its_physics_and_its_network(tmp_path):
     wrong = CoolantCSTR(k0=7.6e10, heat=2.01e5)
-    data, test = excite(CoolantCSTR(), 120, seed=2), excite(CoolantCSTR(noise=0), 1000, seed=9)
-    identify(data, physics=wrong).save(tmp_path / "hybrid.json")
+    records = [excite(CoolantCSTR(), 80, seed=seed) for seed in range(5)]
+    test = excite(CoolantCSTR(noise=0), 1000, seed=9)
+
+    def error(*runs):
+        return np.median([np.sqrt(np.mean((run - test.y)[50:] ** 2)) for run in runs])
+
+    hybrids = [identify(data, physics=wrong) for data in records]
+    pure = error(*(identify(data).simulate(test) for data in records))
+    assert error(*(h.simulate(test) for h in hybrids)) < 0.6 * min(
+        pure, error(excite(wrong, 1000, seed=9).y)
+    )
+    hybrids[0].save(tmp_path / "hybrid.json")
     with pytest.raises(ValueError, match="Pass the same plant"):
         load_model(tmp_path / "hybrid.json", physics=CoolantCSTR())
     model = load_model(tmp_path / "hybrid.json", physics=wrong)
-    runs = model.simulate(test), excite(wrong, 1000, seed=9).y, identify(data).simulate(test)
-    hybrid, *others = (np.sqrt(np.mean((run - test.y)[50:] ** 2)) for run in runs)
-    assert hybrid < 0.7 * min(others)
     run = Scenario(CoolantCSTR(), {"mpc": MPC(model)}, {"CA": 0.09}, 10).run()["mpc"]
     assert abs(run.y[-30:].mean() - 0.09) < 2.5e-4

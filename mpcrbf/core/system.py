@@ -60,7 +60,7 @@ class Equations:
     novelty: ca.Function
     estimated: int
     regressors: ca.Function | None = None
-    """(x, u, d, theta) -> the window and its features, where a network alone is the model."""
+    """(x, u, d, theta) -> the window, its features, and 1 inside the data, for a network alone."""
 
     @cached_property
     def _key(self) -> bytes:

@@ -28,7 +28,7 @@ from .reserves import REACH, Reserves
 CHANGE, LOCAL_SHARE, NEW_REGION = 0.5, 1.0, 0.5
 """Prior sizes of a change in the plant, by its effect on an output, in spreads."""
 FIRST_DOUBT, FORGETTING = 0.002, 5e-4
-LARGEST_ERROR = 3.0
+LARGEST_ERROR, INSIDE = 3.0, 0.5
 SETTLING_STEPS, TRUST_STEPS = 2, 12
 SCORE_RATE, RETREAT = 0.02, 0.05
 
@@ -60,6 +60,7 @@ class AdaptiveEstimator(Estimator):
         )
         self._scores = arrays["scores"] = np.ones((outputs, 2))
         self._opened_at, self._owed = arrays["opened_at"], arrays["owed"] = np.zeros((2, outputs))
+        self._home, self._split = arrays.setdefault("home", np.zeros(outputs)), len(core.weights)
         self._visits = arrays["visits"] = np.zeros(count + 1)
         self._drift, self._doubt = arrays["drift"], arrays["doubt"] = np.zeros(1), np.zeros(outputs)
         self.seen = arrays["seen"] = np.array([core.low, core.high])
@@ -90,7 +91,8 @@ class AdaptiveEstimator(Estimator):
 
     def reset(self, at_rest: bool = True) -> None:
         super().reset(at_rest)
-        self._effects[:], self._opened_at[:] = 0.0, self.belief.b
+        self._effects[:] = 0.0
+        self._opened_at[:] = self._home[:] = self.belief.b
 
     def update(self, learn: bool = True) -> None:
         super().update()
@@ -101,6 +103,10 @@ class AdaptiveEstimator(Estimator):
             self._explore()
         else:
             self._visits[-1] = 0
+        if signals[-1] < INSIDE:
+            self._localise()
+        else:
+            self._home[:] = self.belief.b
         self._doubt[:] = 0
         for i in range(len(self._weights)):
             if learn and signals[1 + 3 * i]:
@@ -131,14 +137,26 @@ class AdaptiveEstimator(Estimator):
         self.belief.b[:] += shift[self._estimated :]
         self._drift[0] = np.linalg.norm(self._weights - self._anchor) / self._size
 
+    def _localise(self) -> None:
+        """Outside the data, a new disturbance is taken for the model's local error, and moved
+        into the reserves there, so that it does not follow the plant back."""
+        terms = self.arrays["features"][self._split :]
+        if (size := terms @ terms) > 0.1:
+            self._weights[:, self._split :] += np.outer((self.belief.b - self._home) / size, terms)
+            self.belief.b[:] = self._home
+
     def _reopen(self, i: int) -> None:
         """A new offset, or errors that stay large, are evidence that the plant has changed."""
         offset = (self.belief.b[i] - self._opened_at[i]) ** 2 / self._scales[i] / CHANGE**2
         self._owed[i] += FORGETTING + 2e-3 * max(self._scores[i, 0] - 2, 0)
         if (share := self._owed[i] + 0.1 * offset) > 0.01:
             share = min(share, 0.5)
-            self._covariances[i] *= 1 - share
-            self._covariances[i] += share * self._scales[i] * self._prior
+            covariance, prior = self._covariances[i], share * self._scales[i] * self._prior
+            if self._signals[-1] < INSIDE:
+                at = np.arange(self._split, len(prior))
+                covariance[at, at] = np.maximum(covariance[at, at], prior[at, at])
+            else:
+                covariance[:] = (1 - share) * covariance + prior
             self._owed[i], self._opened_at[i] = 0.0, self.belief.b[i]
 
     def _explore(self) -> None:

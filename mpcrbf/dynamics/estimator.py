@@ -119,7 +119,7 @@ def _library(equations: Equations, learning: bool) -> Library:
     results = {"next": ca.vertcat(belief.pack(), memory), "report": report}
     if learning:
         assert equations.regressors is not None
-        window, features = equations.regressors(parts.x, u, d, theta)
+        window, features, inside = equations.regressors(parts.x, u, d, theta)
         spread = ca.sqrt(noise.sensor + noise.process)
         restless = ca.fabs(expected - past.level) > AT_REST * spread
         moving = largest(
@@ -131,7 +131,7 @@ def _library(equations: Equations, learning: bool) -> Library:
         results |= {
             "window": window,
             "features": features,
-            "lesson": ca.vertcat(novel, ca.vec(per_output.T)),
+            "lesson": ca.vertcat(novel, ca.vec(per_output.T), inside),
         }
         results |= {"transition": belief.transition, "observation": slope, "filter_gain": gain}
         results = dict(zip(results, ca.cse(list(results.values())), strict=True))

@@ -16,6 +16,8 @@ from .reserves import Reserves, reserve_terms
 
 BOX_MARGIN = 0.15
 FAR_MARGIN = 3.0
+HANDOVER = 0.5
+"""How far outside the data, in spreads, the reserves take over."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,8 @@ class Recurrence:
             "backbone": self.backbone.T,
             "low": self.low - BOX_MARGIN * span,
             "high": self.high + BOX_MARGIN * span,
+            "data_low": self.low,
+            "data_high": self.high,
             "far_low": self.low - FAR_MARGIN * span,
             "far_high": self.high + FAR_MARGIN * span,
             "density": self.density.numbers,
@@ -108,9 +112,14 @@ class Recurrence:
         beyond = largest(ca.fabs(2 * x - t.low - t.high) / (t.high - t.low + 1e-9))
         novelty = ca.fmax(novelty, 4 * beyond - 3)
         y = self._next_outputs(x, weights[: len(self.weights), :], t) + t.offset + bias
+        learned, inside = ca.gradient(y[0], weights[: len(self.weights), 0]), 1
         if self.reserves:
             features, nearby = reserve_terms(x, t.centres, t.sharpness, t.trusted)
-            y, novelty = y + weights[len(self.weights) :, :].T @ features, ca.fmin(novelty, nearby)
+            # What is learned outside the data goes to the reserves, and leaves the inside as it was.
+            inside = ca.exp(-ca.sumsqr(x - clip(x, t.data_low, t.data_high)) / HANDOVER**2)
+            learned = ca.vertcat(learned * inside**2, features * (1 - inside))
+            y += weights[len(self.weights) :, :].T @ features * (1 - inside)
+            novelty = ca.fmin(novelty, nearby)
         after |= {(i, 0): y[i] for i in range(outputs)}
         following = ca.vertcat(*(after[slot] for slot in self.slots))
         newest = ca.vertcat(*(value[i, 0] for i in range(outputs)))
@@ -119,9 +128,7 @@ class Recurrence:
             ca.Function("output", [state, d, theta], [newest]),
             ca.Function("novelty", [state, u, d, theta], [novelty]),
             estimated=window.fed_back + len(filtered),
-            regressors=ca.Function(
-                "window", [state, u, d, theta], [x, ca.gradient(y[0], weights[:, 0])]
-            ),
+            regressors=ca.Function("window", [state, u, d, theta], [x, learned, inside]),
         )
 
     def __getstate__(self) -> dict[str, object]:

@@ -16,7 +16,7 @@ REACH = 1.5
 
 @dataclass(frozen=True)
 class Reserves:
-    """A correction to the network: the sum over r of h[r] ([1, z[r]] @ weights[r]), where
+    """A correction beyond the data: the sum over r of h[r] ([1, z[r]] @ weights[r]), where
 
         z[r] = (x - centres[r]) * sharpness[r],    g[r] = placed[r] exp(-mean(z[r]^2)),
         h = g / (ELSEWHERE + sum of g)

@@ -6,7 +6,7 @@ import warnings
 import casadi as ca
 import numpy as np
 
-from mpcrbf import Controller
+from mpcrbf import Controller, Plant
 from mpcrbf.dynamics.estimator import Estimator
 
 with warnings.catch_warnings(action="ignore"):
@@ -63,3 +63,31 @@ class DoMPC(Controller):
         self.times.append(time.perf_counter() - started)
         estimator.u[:] = system.inputs.unscale(u.ravel())
         return estimator.u.copy()
+
+
+class Simulated(Plant):
+    """One of our plants, integrated by do-mpc's simulator."""
+
+    def __init__(self, plant):
+        vars(self).update(
+            {name: getattr(plant, name) for name in ("dt", "inputs", "outputs", "parameters")}
+        )
+        super().__init__()
+        self.plant, model = plant, do_mpc.model.Model("continuous")
+        x = model.set_variable("_x", "x", (len(plant.states), 1))
+        u = model.set_variable("_u", "u", (len(plant.inputs), 1))
+        model.set_rhs("x", plant.rate_function(x, u, plant.nominal_parameters))
+        model.setup()
+        self.simulator = do_mpc.simulator.Simulator(model)
+        self.simulator.set_param(t_step=plant.dt, abstol=1e-9, reltol=1e-9)
+        self.simulator.setup()
+        self.seen = [[s.name for s in plant.states].index(s.name) for s in plant.outputs]
+
+    def start(self):
+        self.simulator.reset_history()
+        self.simulator.x0 = (start := self.plant.start())[0]
+        return start
+
+    def step(self, x, u, p):
+        x = self.simulator.make_step(u[:, None]).ravel()
+        return x, x[self.seen]

@@ -14,7 +14,7 @@ from mpcrbf.core.types import Array
 from mpcrbf.dynamics.model import Model
 
 from .feedback import Feedback
-from .limits import Limits, RateLimits, by_name
+from .limits import Limits, RateLimits, by_name, ranges_around
 from .model_based import system_for
 from .mpc import MPC
 from .operating_points import points_along, steady_point
@@ -130,6 +130,21 @@ class PID(_Loops):
                 row[position(name, names, "paired input")] = number(value, f"{term}[{name!r}]")
             settings[term] = dict(zip(names, row.tolist(), strict=True))
         self._gains[:] = gains * self._per_sample
+
+    def tuning_ranges(self) -> dict[str, tuple[float, float]]:
+        """Around the automatic tuning rather than the present gains, which may be far off."""
+        auto = self.replace(kp=None, ki=None, kd=None).settings
+        # A term that the tuning all but dropped is searched around the size of the others.
+        sizes = np.array([[*auto[term].values()] for term in ("kp", "ki", "kd")]) * self._per_sample
+        floors = np.abs(sizes).max(axis=0) * [[0.1], [0.003], [0.1]]
+        centres = np.copysign(np.maximum(np.abs(sizes), floors), sizes) / self._per_sample
+        return {
+            name: ends
+            for term, row in zip(("kp", "ki", "kd"), centres.tolist(), strict=True)
+            for name, ends in ranges_around(
+                term, dict(zip(auto["pairs"], row, strict=True)), 30
+            ).items()
+        }
 
 
 class ScheduledPID(_Loops):

@@ -11,7 +11,7 @@ from mpcrbf.core.types import Array
 from mpcrbf.dynamics.model import Model
 
 from .inversion_step import Shape, inverse_numbers, library
-from .limits import Bounds, Limits, RateLimits, numbers_by_name
+from .limits import Bounds, Limits, RateLimits, numbers_by_name, ranges_around
 from .model_based import ModelBased
 from .operating_points import Point, points_along
 from .supervision import PATIENCE, Handler
@@ -75,6 +75,7 @@ class Inversion(ModelBased):
                 @ responses[min(count(lookahead, "lookahead"), RESPONSE_STEPS) - 1] ** 2
             )
         moves = numbers_by_name(move_weights, inputs, moves / inputs.spread**2, "move_weights")
+        settings["response"] = number(response, "response", above=0)
         settings["lookahead"] = count(
             lookahead, "lookahead", system.shortest_delay + 1, system.delay + 5 * LONGEST_LOOKAHEAD
         )
@@ -93,9 +94,14 @@ class Inversion(ModelBased):
         self._tuning = t = shape.tuning.views(self._arrays["tuning"])
         size = weight.max() or 1.0
         self._weights, t.move_weight[:] = weight / size, moves * inputs.spread**2 / size + 1e-10
-        t.decay[:] = np.exp(-1 / number(response, "response", above=0))
+        t.decay[:] = np.exp(-1 / settings["response"])
         self._add_tightening(1)
         self._set_bounds(bounds, t, confidence)
+
+    def tuning_ranges(self) -> dict[str, tuple[float, float]]:
+        return {"response": (0.2, 50.0)} | ranges_around(
+            "move_weights", self._settings["move_weights"], 300
+        )
 
     def _start(self, y: Array, u: Array, at_rest: bool) -> None:
         system = self._system

@@ -91,6 +91,12 @@ def numbers_by_name(
     return result
 
 
+def ranges_around(
+    setting: str, values: Mapping[str, float], factor: float
+) -> dict[str, tuple[float, float]]:
+    return {f"{setting}.{name}": (v / factor, v * factor) for name, v in values.items() if v}
+
+
 def _rate(rate: Limit | float, name: str) -> tuple[float, float]:
     if not isinstance(rate, tuple | list | np.ndarray):
         size = number(rate, f"The rate limit of {name!r}", least=0)

@@ -14,7 +14,7 @@ from mpcrbf.dynamics.model import Model
 
 from .gauss_newton import GaussNewton
 from .ipopt import Ipopt
-from .limits import Bounds, Limits, RateLimits, numbers_by_name
+from .limits import Bounds, Limits, RateLimits, numbers_by_name, ranges_around
 from .model_based import FALLBACK, PLAIN, RUNNING, STAGE, TOLD, ModelBased
 from .problem import Problem
 from .supervision import PATIENCE, Handler
@@ -101,6 +101,22 @@ class MPC(ModelBased):
             if merged.get(name) != self._settings.get(name):
                 raise ValueError(f"{name!r} cannot change during a run. Use `replace`.")
         self._configure(keywords(merged))
+
+    def tuning_ranges(self) -> dict[str, tuple[float, float]]:
+        """Around the defaults rather than the present weights, which may be far off."""
+        inputs, outputs, weights = (
+            self._system.inputs,
+            self._system.outputs,
+            self._settings["weights"],
+        )
+        size = weights[outputs.names[0]] * outputs.spread[0] ** 2 or 1.0
+        moves = dict(
+            zip(inputs.names, (0.3 * MOVE_WEIGHT * size / inputs.spread**2).tolist(), strict=True)
+        )
+        others = dict(
+            zip(outputs.names[1:], (size / outputs.spread[1:] ** 2).tolist(), strict=True)
+        )
+        return ranges_around("move_weights", moves, 1e3) | ranges_around("weights", others, 30)
 
     @property
     def plan(self) -> tuple[Array, Array]:

@@ -73,6 +73,9 @@ class NetworkController(Feedback):
         self._network.fit(*np.hsplit(rows, [-len(u)]))
         self._past, self._offset = np.zeros((len(y) + len(u), lags)), np.zeros(len(y))
 
+    def tuning_ranges(self) -> dict[str, tuple[float, float]]:
+        return {"trim": (1e-3, 0.5)} | ({"response": (0.2, 50.0)} if self._decay else {})
+
     def memory(self) -> list[Array]:
         return [*super().memory(), self._past, self._offset]
 

@@ -26,6 +26,9 @@ if TYPE_CHECKING:
     from .simulation.results import Results as Results
     from .simulation.scenario import Scenario as Scenario
     from .simulation.schedule import Ramp as Ramp
+    from .workbench.regression import check as check
+    from .workbench.trials import run_trials as run_trials
+    from .workbench.tuning import tune as tune
 
 __version__ = "0.1.0"
 
@@ -52,10 +55,13 @@ _MODULES = {
     "Scenario": "simulation.scenario",
     "Signal": "core.signals",
     "Status": "core.controller",
+    "check": "workbench.regression",
     "excite": "simulation.excitation",
     "identify": "dynamics.identification",
     "load_model": "dynamics.storage",
     "read_data": "data.reader",
+    "run_trials": "workbench.trials",
+    "tune": "workbench.tuning",
 }
 
 if not TYPE_CHECKING:

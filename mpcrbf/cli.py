@@ -1,11 +1,16 @@
 """The command line. Heavy modules are imported inside the commands, to keep --help quick."""
 
+import contextlib
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from .core.report import Reportable
+    from .simulation.scenario import Scenario
 
 app = typer.Typer(
     help="Model-predictive control with learned models.",
@@ -17,6 +22,8 @@ app = typer.Typer(
 Script = Annotated[str, Argument(help="A scenario script, or a name from `mpcrbf list`.")]
 Out = Annotated[Path, Option(help="The folder for pictures and other files.")]
 Seed = Annotated[int, Option(help="The seed of all randomness.", min=0)]
+Workers = Annotated[int | None, Option(help="Processes; by default all cores, for a long job.")]
+Cluster = Annotated[str | None, Option(help="The address of a Dask scheduler to run on.")]
 OUT = Path("mpcrbf-out")
 
 
@@ -36,18 +43,83 @@ def list_scenarios() -> None:
 
 
 @app.command()
-def run(scenario: Script, seed: Seed = 0, out: Out = OUT) -> None:
+def run(
+    scenario: Script,
+    trials: Annotated[int | None, Option(help="Repeat over this many seeds.")] = None,
+    seed: Seed = 0,
+    workers: Workers = None,
+    cluster: Cluster = None,
+    out: Out = OUT,
+) -> None:
     """Run a scenario, print its metrics and draw it."""
-    from .workbench.scripts import blaming, load_scenario, locate
+    from .workbench.scripts import blaming
+    from .workbench.trials import run_trials
 
-    path = locate(scenario)
-    _say(f"Setting up {path.stem}")
-    loaded = load_scenario(path)
+    loaded, path = _load(scenario)
+    if trials is not None:
+        _say(f"Running {trials:,} trials")
+        found = run_trials(loaded, trials, seed, workers=workers, cluster=cluster)
+        return _deliver(found, out / f"{path.stem}-trials", found.unmet)
     _say("Running the closed loop")
     with blaming(path):
         results = loaded.run(seed)
-    typer.echo(results)
-    results.plot(out / f"{path.stem}.png")
+    _deliver(results, out / path.stem, results.unmet)
+
+
+@app.command()
+def tune(
+    scenario: Script,
+    controller: Annotated[str | None, Option(help="Which to tune; by default the first.")] = None,
+    metric: Annotated[str, Option(help="What to lower: iae, ise, cost, travel, ...")] = "iae",
+    require: Annotated[list[str] | None, Option(help="A ceiling, as in overshoot=5.")] = None,
+    search: Annotated[
+        list[str] | None, Option("--range", help="What to search, as in horizon=5:40.")
+    ] = None,
+    candidates: Annotated[int, Option(help="The most settings to try.")] = 200,
+    seeds: Annotated[int, Option(help="Runs for each candidate.")] = 5,
+    seed: Seed = 0,
+    workers: Workers = None,
+    cluster: Cluster = None,
+    out: Out = OUT,
+) -> None:
+    """Search a controller's settings. Ctrl-C keeps the best so far."""
+    from .workbench import tuning
+
+    requirements = {name: ends[0] for name, ends in _assignments(require, "overshoot=5").items()}
+    ranges = {name: (e[0], e[1]) for name, e in _assignments(search, "horizon=5:40").items()}
+    loaded, path = _load(scenario)
+    _say("Tuning")
+    found = tuning.tune(
+        loaded,
+        controller,
+        metric,
+        requirements=requirements,
+        ranges=ranges,
+        candidates=candidates,
+        seeds=seeds,
+        seed=seed,
+        workers=workers,
+        cluster=cluster,
+    )
+    _deliver(found, out / f"{path.stem}-tuning", found.unmet)
+
+
+@app.command()
+def check(
+    scenarios: Annotated[list[str], Argument(help="Scenario scripts, or bundled names.")],
+    update: Annotated[bool, Option("--update", help="Record the baselines instead.")] = False,
+    seeds: Annotated[int | None, Option(help="How many seeds to record; by default 10.")] = None,
+    workers: Workers = None,
+) -> None:
+    """Fail if control has got worse than the baseline beside each script."""
+    from .workbench import regression
+
+    passed = True
+    for scenario in scenarios:
+        result = regression.check(_load(scenario)[0], update=update, seeds=seeds, workers=workers)
+        typer.echo(result)
+        passed &= result.passed
+    raise typer.Exit(0 if passed else 1)
 
 
 @app.command()
@@ -93,9 +165,35 @@ def identify(
         typer.echo(data)
         experiments.append(data)
     model = identification.identify(experiments, lags, populations, seed, lead=lead, stable=stable)
-    typer.echo(model)
-    model.save(out / f"{files[0].stem}.model.json")
-    model.plot(out / f"{files[0].stem}.png")
+    model.save(saved := out / f"{files[0].stem}.model.json")
+    _say(f"Saved {saved}")
+    _deliver(model, out / f"{files[0].stem}-validation", [])
+
+
+def _load(name: str) -> tuple["Scenario", Path]:
+    from .workbench.scripts import load_scenario, locate
+
+    path = locate(name)
+    _say(f"Setting up {path.stem}")
+    return load_scenario(path), path
+
+
+def _deliver(result: "Reportable", stem: Path, unmet: list[str]) -> None:
+    typer.echo(result)
+    result.report(*(f"{stem}.{kind}" for kind in ("png", "html", "csv", "json")))
+    _say(f"Wrote {stem}.png, with .html, .csv and .json beside it")
+    raise typer.Exit(1 if unmet else 0)
+
+
+def _assignments(texts: list[str] | None, example: str) -> dict[str, list[float]]:
+    result = {}
+    for text in texts or []:
+        name, _, numbers = text.rpartition("=")
+        with contextlib.suppress(ValueError):
+            result[name := name.removesuffix("<").strip()] = [float(n) for n in numbers.split(":")]
+        if not name or len(result.get(name, ())) != example.count(":") + 1:
+            raise ValueError(f"Cannot read {text!r}. Write it like {example}.")
+    return result
 
 
 def _split(values: list[str] | None) -> list[str]:

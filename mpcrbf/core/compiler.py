@@ -31,6 +31,7 @@ JOB_SECONDS = 300
 SUFFIX = ".dll" if os.name == "nt" else ".so"
 
 _failed_compilers: set[tuple[str, ...]] = set()
+_slots = threading.Semaphore(4)
 
 
 def compiler_command() -> tuple[str, ...]:
@@ -111,7 +112,7 @@ class Library:
         return cache_folder() / f"mpcrbf_{self._key}{SUFFIX}"
 
     def _run(self, command: tuple[str, ...], path: Path) -> None:
-        with contextlib.suppress(OSError), tempfile.TemporaryFile() as source:
+        with _slots, contextlib.suppress(OSError), tempfile.TemporaryFile() as source:
             source.write(self._source.encode())
             source.seek(0)
             subprocess.run(

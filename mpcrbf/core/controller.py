@@ -93,6 +93,10 @@ class Controller(ABC):
         """A fresh controller with some settings changed."""
         return type(self)(*self._subjects(), **self._merged(settings))
 
+    def tuning_ranges(self) -> dict[str, tuple[float, float]]:
+        """What `tune` searches by default. If empty, each float in `settings`, a hundredfold."""
+        return {}
+
     def traces(self) -> dict[str, Trace]:
         """What a scenario should log: any of "estimate", "back-off", "error" and "drift"."""
         return {}

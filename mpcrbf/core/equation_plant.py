@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import casadi as ca
 import numpy as np
@@ -74,6 +74,12 @@ class EquationPlant(Plant):
             return x_out, y_out
 
         return step
+
+    def replace(self, **nominal: float) -> Self:
+        other = super().replace(**nominal)
+        kept = ("_cached_equations", "_cached_library", "_cached_imbalance")
+        vars(other).update({name: getattr(self, name) for name in kept})
+        return other
 
     def steady_state(self, guess: Mapping[str, float] | None = None, **values: float) -> Array:
         """The equilibrium state nearest to `guess`, with inputs or parameters set by keyword."""

@@ -42,10 +42,10 @@ def picture(
         figure = Figure(size, layout="constrained")
         draw(figure)
         if isinstance(path, io.BytesIO):
-            figure.savefig(path, format="png", dpi=110)
+            figure.savefig(path, format="png", dpi=120)
         elif path is not None:
             with replacing(path) as scratch:
-                figure.savefig(scratch, format=scratch.suffix[1:] or "png", dpi=130)
+                figure.savefig(scratch, format=scratch.suffix[1:] or "png", dpi=120)
     if path is None:
         _show(figure)
     return figure

@@ -22,6 +22,6 @@ def replacing(path: PathLike) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def write_text(path: PathLike, text: str) -> None:
+def write_file(path: PathLike, text: str | bytes) -> None:
     with replacing(path) as scratch:
-        scratch.write_text(text, encoding="utf-8", newline="\n")
+        scratch.write_bytes(text.encode() if isinstance(text, str) else text)

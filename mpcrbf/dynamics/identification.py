@@ -98,7 +98,7 @@ def identify(
         np.fmin(model.held_out.errors, model.held_out.linear_errors),
     )
     notes = _notes(model, lead is None, search.closed_loop, populations is None)
-    return replace(model, notes=(*spikes, *notes))
+    return replace(model, notes=(*spikes, *notes), seed=seed)
 
 
 def _short_windows(design: Design) -> list[Design]:

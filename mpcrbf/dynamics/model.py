@@ -1,6 +1,6 @@
 """A learned dynamic model, in the signals' own units."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,8 +11,10 @@ from numpy.typing import ArrayLike
 
 from ..core.figures import Target
 from ..core.files import PathLike
-from ..core.signals import count, position, probability, vector
+from ..core.report import Reportable, Summary
+from ..core.signals import count, label, position, probability, vector
 from ..core.system import Group, Noise, System, equilibrium
+from ..core.tables import Table, shown
 from ..core.types import Array, Mask
 from ..data.dataset import Dataset
 from ..data.window import Window
@@ -40,8 +42,8 @@ class Forecast(NamedTuple):
     novel: Mask
 
 
-@dataclass(frozen=True, eq=False)
-class Model:
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(Reportable):
     """What `identify` returns. It never changes; an adapting controller makes new ones."""
 
     recurrence: Recurrence
@@ -59,6 +61,7 @@ class Model:
     physics: Physics | None = None
     validation: Validation | None = None
     notes: tuple[str, ...] = ()
+    seed: int = 0
     baseline: "Model | None" = None
     """The best linear model of the same data, unless this is it."""
 
@@ -253,18 +256,52 @@ class Model:
     def __deepcopy__(self, memo: object) -> "Model":
         return self
 
-    def __repr__(self) -> str:
+    def summary(self) -> Summary:
         kind = "linear" if self.recurrence.linear else f"{self.populations} populations"
-        lines = [f"Model ({kind}): {', '.join(self.outputs)} from {', '.join(self._regressors())}"]
-        if found := self.validation:
-            lines += [
-                f"Held-out error of {name}: {error * spread:.3g} {self.units.get(name, '')}".strip()
-                + f", {error:.1%} of its spread (linear model: {linear:.1%})."
-                for name, spread, error, linear in zip(
-                    self.outputs, self.y.spread, found.errors, found.linear_errors, strict=True
-                )
+        found, window = self.held_out, ", ".join(self._regressors())
+        errors = zip(self.outputs, self.y.spread, found.errors, found.linear_errors, strict=True)
+        rows = [
+            [
+                label(name, self.units.get(name, "")),
+                shown(error * spread),
+                f"{error:.1%}",
+                f"{linear:.1%}",
             ]
-        return "\n  ".join([*lines, *self.notes])
+            for name, spread, error, linear in errors
+        ]
+        table = Table(
+            f"Model ({kind}), on held-out data",
+            ["output", "RMSE", "of its spread", "linear model"],
+            rows,
+        )
+        settings = {"populations": self.populations, "dt": self.dt, "lead": self.lead} | vars(
+            self.window
+        )
+        ranges = {
+            n: (low, high)
+            for g in (self.u, self.d, self.y)
+            for n, low, high in zip(g.names, g.low, g.high, strict=True)
+        }
+        facts = {
+            "held_out_rmse": dict(zip(self.outputs, found.errors * self.y.spread, strict=True))
+        }
+        sections: dict[str, dict[str, Any]] = {
+            "model": settings | {"seed": self.seed},
+            "training range": ranges,
+        }
+        return Summary(
+            f"Model of {', '.join(self.outputs)}",
+            [table],
+            [f"It reads {window}.", *self.notes],
+            sections,
+            facts,
+        )
+
+    def _sheet(self) -> tuple[Sequence[str], Iterable[Sequence[Any]]]:
+        found = self.held_out
+        runs = {"measured": found.y, "model": found.run, "linear model": found.linear_run}
+        header = [f"{name} {kind}" for kind in runs for name in self.outputs]
+        return header, np.hstack([self.y.unscale(run) for run in runs.values()]).tolist()
 
     def _learned_signals(self) -> tuple[Group, Group]:
         """What the network predicts, and the drivers that first-principles equations add."""

@@ -115,7 +115,7 @@ class Recurrence:
         learned, inside = ca.gradient(y[0], weights[: len(self.weights), 0]), 1
         if self.reserves:
             features, nearby = reserve_terms(x, t.centres, t.sharpness, t.trusted)
-            # What is learned outside the data goes to the reserves, and leaves the inside as it was.
+            # What is learned outside the data goes to the reserves, and leaves the inside alone.
             inside = ca.exp(-ca.sumsqr(x - clip(x, t.data_low, t.data_high)) / HANDOVER**2)
             learned = ca.vertcat(learned * inside**2, features * (1 - inside))
             y += weights[len(self.weights) :, :].T @ features * (1 - inside)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..core.equation_plant import EquationPlant
-from ..core.files import PathLike, write_text
+from ..core.files import PathLike, write_file
 from ..core.system import Group, Noise
 from ..data.window import Window
 from ..networks.basis import Gates
@@ -47,7 +47,7 @@ PARTS = {
 
 def save_model(model: Model, path: PathLike) -> None:
     document = {"format": FORMAT, "version": VERSION, "model": _encoded(model)}
-    write_text(path, json.dumps(document, allow_nan=False, ensure_ascii=False) + "\n")
+    write_file(path, json.dumps(document, allow_nan=False, ensure_ascii=False) + "\n")
 
 
 def load_model(path: PathLike, physics: EquationPlant | None = None) -> Model:

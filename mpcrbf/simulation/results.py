@@ -1,34 +1,39 @@
 """What a scenario's run gives back."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from itertools import repeat
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..core.controller import Controller
 from ..core.figures import Target
 from ..core.plant import Plant
+from ..core.report import Reportable, Summary
 from ..core.signals import names_of, position
-from ..core.tables import shown, text_table
+from ..core.tables import Table, shown
 from ..core.types import Array
 from .loop import Conditions, Run
 from .metrics import HEADINGS, Yardstick, family, measure, stage_costs
+from .requirements import unmet
 from .wiring import Wiring
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
+    from .scenario import Scenario
 
-@dataclass(frozen=True, eq=False)
-class Results:
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Results(Reportable):
     """`results["mpc"]` is one controller's `Run`."""
 
+    scenario: "Scenario"
     plant: Plant
     conditions: Conditions
-    yardstick: Yardstick
     runs: Mapping[str, Run]
     seed: int
 
@@ -38,6 +43,15 @@ class Results:
     def __getitem__(self, name: str) -> Run:
         position(name, list(self.runs), "controller")
         return self.runs[name]
+
+    @property
+    def yardstick(self) -> Yardstick:
+        return self.scenario.yardstick
+
+    @property
+    def unmet(self) -> list[str]:
+        """The scenario's requirements that this run breaks."""
+        return unmet(self.scenario.requirements, self.scores)
 
     @property
     def time(self) -> Array:
@@ -84,13 +98,33 @@ class Results:
 
         return plot_results(self, path)
 
-    def __repr__(self) -> str:
-        notes = [f"{name}: {failure}" for name, failure in self.failures.items()]
-        return "\n".join([metrics_table(self.scores), *notes])
+    def summary(self) -> Summary:
+        notes = [f"{name}: {failure}" for name, failure in self.failures.items()] + self.unmet
+        drawn = {
+            p.name: p.nominal for p in self.plant.parameters if p.name in self.scenario.uncertain
+        }
+        settings = self.scenario.described(seed=self.seed, drawn=drawn)
+        facts = {"metrics": self.scores, "failures": self.failures}
+        return Summary(
+            f"Run of {self.scenario.title}", [metrics_table(self.scores)], notes, settings, facts
+        )
 
-    def _columns(self, run: Run) -> dict[str, object]:
+    def _sheet(self) -> tuple[Sequence[str], Iterable[Sequence[Any]]]:
+        columns = {name: self._columns(run) for name, run in self.runs.items()}
+        header = list(dict.fromkeys(key for own in columns.values() for key in own))
+        return ["controller", "time", *header], (
+            (name, *row)
+            for name, own in columns.items()
+            for row in zip(
+                self.time.round(12).tolist(),
+                *(np.asarray(own[k]).tolist() if k in own else repeat("") for k in header),
+                strict=False,
+            )
+        )
+
+    def _columns(self, run: Run) -> dict[str, Any]:
         plant, done = self.plant, len(run.y)
-        columns: dict[str, object] = {}
+        columns: dict[str, Any] = {}
         for i, name in enumerate(names_of(plant.outputs)):
             columns |= {name: run.y[:, i], f"{name} measured": run.measured[:, i]}
             columns[f"{name} setpoint"] = self.conditions.setpoints[:done, i]
@@ -113,7 +147,7 @@ class Results:
         return [int(i) for i in np.flatnonzero(changed)]
 
 
-def metrics_table(scores: Mapping[str, Mapping[str, float]]) -> str:
+def metrics_table(scores: Mapping[str, Mapping[str, float]], caption: str = "") -> Table:
     """A row a controller. With several signals, a metric's further values go on lines below."""
     first = next(iter(scores.values()))
     groups = {name: [key for key in first if family(key) == name] for name in HEADINGS}
@@ -133,4 +167,4 @@ def metrics_table(scores: Mapping[str, Mapping[str, float]]) -> str:
             ]
             rows.append(["" if line else controller, *[signals] * (depth > 1), *cells])
     header = ["controller", *["signals"] * (depth > 1), *(HEADINGS[name] for name in groups)]
-    return text_table(header, rows, left=1 + (depth > 1))
+    return Table(caption, header, rows, left=1 + (depth > 1))

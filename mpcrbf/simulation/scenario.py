@@ -3,6 +3,8 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,8 +14,9 @@ from ..core.plant import Plant
 from ..core.signals import count, interval, names_of, number, position
 from ..core.types import Array, Limit
 from .faults import Fault, injected
-from .loop import Conditions, close_loop
-from .metrics import Yardstick
+from .loop import Conditions, Run, close_loop
+from .metrics import Yardstick, measure
+from .requirements import Requirements, ceilings
 from .results import Results
 from .schedule import Schedule, sample_at, sampled
 from .wiring import Wiring
@@ -27,6 +30,8 @@ class Scenario:
 
     `disturbances` schedules any of the plant's parameters. `limits`, `weights` and `move_weights`
     say how runs are scored; what they leave out comes from the first controller that has it.
+    Each seed draws the `uncertain` parameters: evenly from a (low, high), or log-normally with a
+    relative deviation. `requirements` are ceilings on metrics, for all or by controller.
     """
 
     plant: Plant
@@ -38,6 +43,9 @@ class Scenario:
     limits: Mapping[str, Limit] = field(default_factory=dict)
     weights: Mapping[str, float] = field(default_factory=dict)
     move_weights: Mapping[str, float] = field(default_factory=dict)
+    uncertain: Mapping[str, float | tuple[float, float]] = field(default_factory=dict)
+    requirements: Requirements = field(default_factory=dict)
+    script: Path | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.plant, Plant):
@@ -52,22 +60,80 @@ class Scenario:
             )
         for controller in self.controllers.values():
             Wiring.of(controller, self.plant)
-        self.conditions(self.plant, np.random.default_rng(0))
-        self.yardstick()
+        self._drawn(np.random.default_rng(0))
+        keys = self.metric_names
+        for name, value in self.requirements.items():
+            if isinstance(value, Mapping):
+                position(name, list(self.controllers), "controller")
+        for name in self.controllers:
+            ceilings(self.requirements, name, keys)
 
     @property
     def samples(self) -> int:
         return max(1, int(sample_at(self.duration, self.plant.dt)))
 
+    @property
+    def title(self) -> str:
+        return self.script.stem if self.script else type(self.plant).__name__
+
+    @cached_property
+    def metric_names(self) -> list[str]:
+        conditions, plant = self.conditions(self.plant, np.random.default_rng(0)), self.plant
+        y, u = conditions.noise[:0], np.empty((0, len(plant.inputs)))
+        nothing = Run(next(iter(self.controllers.values())), y, y, u, [], np.empty(0), "", {})
+        return list(measure(nothing, plant, conditions, self.yardstick))
+
     def run(self, seed: int = 0) -> Results:
-        """Run a copy of each controller. All see the same noise."""
+        """Run a copy of each controller. All see the same noise and the same plant."""
+        plant, conditions = self.draw(seed)
+        runs = {name: self.run_one(c, plant, conditions) for name, c in self.controllers.items()}
+        return Results(self, plant, conditions, runs, seed)
+
+    def draw(self, seed: int) -> tuple[Plant, Conditions]:
+        """The plant and what happens to it, for one seed."""
         rng = np.random.default_rng(count(seed, "seed", least=0))
-        conditions = self.conditions(self.plant, rng)
-        runs = {
-            name: close_loop(self.plant, copy.deepcopy(controller), conditions)
-            for name, controller in self.controllers.items()
+        drawn = self._drawn(rng.spawn(1)[0]) if self.uncertain else {}
+        plant = self.plant.replace(**drawn) if drawn else self.plant
+        return plant, self.conditions(plant, rng)
+
+    def run_one(self, controller: Controller, plant: Plant, conditions: Conditions) -> Run:
+        return close_loop(plant, copy.deepcopy(controller), conditions)
+
+    def described(self, **more: Any) -> dict[str, dict[str, Any]]:
+        """The settings, by section, for a report."""
+        plant = self.plant
+        own: dict[str, Any] = {
+            "plant": type(plant).__name__,
+            "dt": plant.dt,
+            "duration": self.duration,
         }
-        return Results(self.plant, conditions, self.yardstick(), runs, seed)
+        own |= {
+            name: dict(getattr(self, name))
+            for name in ("setpoints", "disturbances", "limits", "uncertain")
+        }
+        own |= {
+            "faults": list(self.faults),
+            "requirements": dict(self.requirements),
+        }
+        nominal = {signal.name: signal.nominal for signal in (*plant.inputs, *plant.parameters)}
+        settings = {
+            f"controller {n}": {"kind": type(c).__name__} | getattr(c, "settings", {})
+            for n, c in self.controllers.items()
+        }
+        return {"scenario": own | more, "plant": nominal, **settings}
+
+    def _drawn(self, rng: np.random.Generator) -> dict[str, float]:
+        drawn, parameters = {}, self.plant.parameters
+        for name, spread in self.uncertain.items():
+            nominal = parameters[position(name, names_of(parameters), "parameter")].nominal
+            if isinstance(spread, tuple | list):
+                low, high = (number(end, f"An end of {name!r}") for end in interval(spread, name))
+                drawn[name] = rng.uniform(low, high)
+            else:
+                drawn[name] = nominal * rng.lognormal(
+                    0, number(spread, f"uncertain[{name!r}]", least=0)
+                )
+        return drawn
 
     def replace(self, **changes: Any) -> "Scenario":
         return replace(self, **changes)
@@ -85,6 +151,7 @@ class Scenario:
         noise = rng.normal(size=setpoints.shape) * [signal.noise for signal in plant.outputs]
         return Conditions(setpoints, parameters, noise, injected(self.faults, plant, samples))
 
+    @cached_property
     def yardstick(self) -> Yardstick:
         inputs, outputs = names_of(self.plant.inputs), names_of(self.plant.outputs)
         names = outputs + inputs

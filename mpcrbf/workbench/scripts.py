@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 from ..core.files import PathLike
@@ -52,7 +53,7 @@ def load_scenario(name: PathLike) -> "Scenario":
         names = runpy.run_path(str(path), run_name="__scenario__")
     if not isinstance(scenario := names.get("scenario"), Scenario):
         raise ValueError(f"{path} must define `scenario = Scenario(...)` at its top level.")
-    return scenario
+    return scenario.replace(script=path)
 
 
 @contextmanager
@@ -72,10 +73,33 @@ def blaming(script: Path) -> Iterator[None]:
 
 
 def blamed_line(error: BaseException, script: Path) -> str:
-    script, package = script.resolve(), Path(__file__).parents[1]
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        file = Path(frame.filename)
-        beside = file.is_relative_to(script.parent) and not file.is_relative_to(package)
-        if file == script or (beside and "site-packages" not in file.parts):
-            return f"{file}, line {frame.lineno}:\n    {frame.line}"
+        if _is_users(Path(frame.filename), script.resolve()):
+            return f"{frame.filename}, line {frame.lineno}:\n    {frame.line}"
     return ""
+
+
+def own_modules(script: Path) -> list[ModuleType]:
+    """The modules that have been imported from a script's folder."""
+    files = {
+        module: vars(module).get("__file__")
+        for module in list(sys.modules.values())
+        if type(module) is ModuleType
+    }
+    return [
+        m
+        for m, file in files.items()
+        if file and m.__name__ in sys.modules and _is_users(Path(file), script)
+    ]
+
+
+def _is_users(file: Path, script: Path) -> bool:
+    package = Path(__file__).parents[1]
+    theirs = (
+        package,
+        package.parent / "plants",
+        package.parent / "controllers",
+        Path(ast.__file__).parent,
+    )
+    installed = "site-packages" in file.parts or any(map(file.is_relative_to, theirs))
+    return file == script or (file.is_relative_to(script.parent) and not installed)

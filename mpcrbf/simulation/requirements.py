@@ -1,0 +1,36 @@
+"""Ceilings on metrics."""
+
+from collections.abc import Mapping, Sequence
+
+from ..core.signals import number, position
+from ..core.tables import shown
+from .metrics import family
+
+Requirements = Mapping[str, float | Mapping[str, float]]
+"""`{metric: ceiling}` for every controller, and `{controller: {metric: ceiling}}` for one."""
+
+
+def matching(metric: str, keys: Sequence[str]) -> list[str]:
+    """ "iae" stands for "iae[cB]" and "iae[T]" alike."""
+    position(metric, list(dict.fromkeys([*map(family, keys), *keys])), "metric")
+    return [key for key in keys if metric in (key, family(key))]
+
+
+def ceilings(requirements: Requirements, controller: str, keys: Sequence[str]) -> dict[str, float]:
+    shared = {m: value for m, value in requirements.items() if not isinstance(value, Mapping)}
+    own = requirements.get(controller)
+    stated = shared | dict(own) if isinstance(own, Mapping) else shared
+    return {
+        key: number(ceiling, f"The requirement on {metric!r}", least=0)
+        for metric, ceiling in stated.items()
+        for key in matching(metric, keys)
+    }
+
+
+def unmet(requirements: Requirements, scores: Mapping[str, Mapping[str, float]]) -> list[str]:
+    return [
+        f"Requirement not met: {name} has {key} {shown(values[key])}, above {ceiling:g}."
+        for name, values in scores.items()
+        for key, ceiling in ceilings(requirements, name, list(values)).items()
+        if values[key] > ceiling
+    ]

@@ -1,0 +1,85 @@
+"""Fan charts of trials, and the trade-off that a tuning found."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
+
+from ..core.figures import Target, colour, picture
+from ..simulation.plots import add_legend, draw_frame
+from ..simulation.results import Results
+from .pool import stride
+from .trials import Trials, quantiles
+from .tuning import Tuning, combined
+
+
+def plot_trials(trials: Trials, path: Target) -> Figure:
+    scenario, plant = trials.scenario, trials.scenario.plant
+    frame = Results(scenario, plant, scenario.conditions(plant, np.random.default_rng(0)), {}, 0)
+    heights = [2.8] * len(plant.outputs) + [1.6] * len(plant.inputs) + [0.8] * len(frame.disturbed)
+    time = frame.time[:: stride(scenario)]
+
+    def draw(figure: Figure) -> None:
+        axes = list(
+            figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
+        )
+        draw_frame(frame, axes)
+        for index, (name, paths) in enumerate(trials.paths.items()):
+            levels = np.array([quantiles(paths, share) for share in (0.5, 0.05, 0.95, 0.25, 0.75)])
+            for axis, (median, *edges) in zip(axes, levels.transpose(2, 0, 1), strict=False):
+                axis.plot(
+                    time,
+                    median,
+                    color=colour(index),
+                    linewidth=1,
+                    label=f" {name}",
+                    zorder=9 - index / 10,
+                )
+                for low, high in (edges[:2], edges[2:]):
+                    axis.fill_between(time, low, high, color=colour(index), alpha=0.18, linewidth=0)
+        axes[0].set_title("Median, middle half, and 5% to 95% of trials")
+        add_legend(figure)
+
+    return picture(draw, (11, 1 + sum(heights)), path)
+
+
+def plot_tuning(tuning: Tuning, path: Target) -> Figure:
+    tracking = tuning.metric if tuning.metric.startswith(("iae", "ise", "cost")) else "iae"
+    tracking = tracking if tuning.scenario.setpoints else "cost"
+    points = np.array(
+        [
+            [combined(tuning.scenario, c.scores, m) for m in ("travel", tracking)]
+            for c in tuning.candidates
+        ]
+    )
+    feasible = np.array([candidate.feasible for candidate in tuning.candidates])
+    drawn = (np.isfinite(points) & (points > 0)).all(axis=1)
+
+    def draw(figure: Figure) -> None:
+        axis = figure.subplots()
+        for which, text, shade in (
+            (feasible, "candidate", colour(5)),
+            (~feasible, "breaks a requirement", "#BBBBBB"),
+        ):
+            if (which & drawn).any():
+                axis.plot(*points[which & drawn].T, ".", color=shade, label=text)
+        ordered = points[drawn][np.argsort(points[drawn, 0])]
+        front = ordered[ordered[:, 1] <= np.minimum.accumulate(ordered[:, 1])]
+        axis.plot(*front.T, color=colour(0), linewidth=1, label="best tracking for the travel")
+        axis.plot(*points[0], "s", color=colour(1), markersize=8, label="before")
+        axis.plot(
+            *points[tuning.candidates.index(tuning.best)],
+            "*",
+            color=colour(2),
+            markersize=15,
+            label="after",
+        )
+        axis.set(xlabel="input travel", ylabel=tracking, title="Tracking against input travel")
+        if drawn.any():
+            axis.set(xscale="log", yscale="log")
+            for side in (axis.xaxis, axis.yaxis):
+                side.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
+                side.set_major_formatter("{x:g}")
+                side.set_minor_formatter("")
+        axis.legend()
+
+    return picture(draw, (8, 5), path)

@@ -1,0 +1,131 @@
+import subprocess
+import sys
+
+import pytest
+
+from mpcrbf import cli, load_model
+from mpcrbf.workbench.scripts import bundled
+
+PLANTS = """
+from mpcrbf import EquationPlant, Signal
+
+class Tank(EquationPlant):
+    states, outputs = [Signal("h")], [Signal("h", noise=0.01)]
+    inputs = [Signal("q", limits=(-2, 2))]
+
+    def derivatives(self, v):
+        return [(v.q - v.h) / 5]
+"""
+SCRIPT = """
+from my_plants import Tank
+from mpcrbf import Scenario
+from mpcrbf.controllers import MPC
+
+scenario = Scenario(Tank(), {"mpc": MPC(Tank(), move_weights={"q": 0.1})}, {"h": 1}, 30)
+"""
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs the command line in a folder with a user's script, and gives its status and output."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.delitem(sys.modules, "my_plants", raising=False)
+    (tmp_path / "my_plants.py").write_text(PLANTS)
+    (tmp_path / "tank.py").write_text(SCRIPT)
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["mpcrbf", *line.split()])
+        with pytest.raises(SystemExit) as ended:
+            cli.main()
+        return ended.value.code, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_list_describes_every_bundled_scenario(command):
+    lines = command("list")[1].splitlines()[2:]
+    assert [line.split()[0] for line in lines] == list(bundled())
+    assert all(line.endswith(".") for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("line", "stem"),
+    [
+        ("run tank.py", "tank"),
+        ("run tank.py --trials 4 --workers 2", "tank-trials"),
+        ("tune tank.py --candidates 6 --require travel=9 --range horizon=3:9", "tank-tuning"),
+    ],
+)
+def test_a_users_script_gives_a_table_and_files_and_no_progress_bar(command, tmp_path, line, stem):
+    status, text = command(f"{line} --out results")
+    assert (status, "IAE" in text, "\x1b" in text) == (0, True, False)
+    assert {p.name for p in (tmp_path / "results").iterdir()} == {
+        f"{stem}.{k}" for k in ("png", "html", "csv", "json")
+    }
+
+
+def test_check_records_passes_and_fails(command, tmp_path):
+    assert command("check tank.py")[0] == 1
+    assert command("check tank.py --update")[0] == 0
+    assert (tmp_path / "tank.baseline.json").stat().st_size < 1000
+    assert command("check tank.py")[0] == 0
+    (tmp_path / "tank.py").write_text(SCRIPT.replace("0.1", "30"))
+    status, text = command("check tank.py")
+    assert (status, "Worse than" in text) == (1, True)
+
+
+def test_an_unmet_requirement_exits_with_1(command, tmp_path):
+    (tmp_path / "tank.py").write_text(SCRIPT.replace(", 30)", ', 30, requirements={"iae": 0.01})'))
+    assert command("run tank.py")[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "expected"),
+    [
+        ("tank.py", '{"h": 1}', '{"level": 1}', ["tank.py, line 6", "Known: 'h'"]),
+        ("tank.py", ", 30)", ", 30", ["tank.py, line 6", "SyntaxError"]),
+        ("tank.py", "scenario =", "other =", ["must define `scenario"]),
+        ("my_plants.py", "v.q -", "v.flow -", ["my_plants.py, line 9", "Known: h, q"]),
+    ],
+)
+def test_an_error_in_a_script_points_to_its_line(command, tmp_path, file, old, new, expected):
+    (tmp_path / file).write_text((tmp_path / file).read_text().replace(old, new))
+    status, text = command("run tank.py")
+    assert status == 2
+    assert all(part in text for part in expected)
+    assert "Traceback" not in text
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("run cstrr", "Bundled: "),
+        ("tune tank.py --require overshoot", "like overshoot=5"),
+        ("identify none.csv --inputs a --outputs b", "none.csv"),
+    ],
+)
+def test_bad_usage_exits_with_2(command, line, expected):
+    status, text = command(line)
+    assert (status, expected in text) == (2, True)
+
+
+def test_identify_saves_a_model_and_its_validation(command, tmp_path, arx_data):
+    arx_data([0, 0.2], [1, -0.8], 400).to_frame().to_csv(tmp_path / "log.csv", sep=";", decimal=",")
+    assert command("identify log.csv --inputs U --outputs 2 --time time --populations 1")[0] == 0
+    assert load_model(tmp_path / "mpcrbf-out" / "log.model.json").outputs == ("y",)
+    assert (tmp_path / "mpcrbf-out" / "log-validation.png").exists()
+
+
+def test_the_pytest_fixture_and_its_update_flag(command, tmp_path):
+    (tmp_path / "test_tank.py").write_text(
+        SCRIPT + "def test_it(check_scenario):\n    check_scenario(scenario, seeds=2)\n"
+    )
+    statuses = [
+        subprocess.run(
+            [sys.executable, "-m", "pytest", "-q", *flags], capture_output=True
+        ).returncode
+        for flags in ([], ["--mpcrbf-update"], [])
+    ]
+    assert statuses == [1, 0, 0]
+    assert (tmp_path / "test_tank.test_it.baseline.json").exists()

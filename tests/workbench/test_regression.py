@@ -1,0 +1,119 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from mpcrbf import Fault, check, excite, identify
+from mpcrbf.controllers import MPC
+
+
+@pytest.fixture(scope="module")
+def single(scenario):
+    return scenario.replace(controllers={"mpc": scenario.controllers["mpc"]})
+
+
+@pytest.fixture(scope="module")
+def baseline(single, tmp_path_factory):
+    path = tmp_path_factory.mktemp("baseline") / "cstr.baseline.json"
+    assert check(single, path, update=True).recorded
+    return path
+
+
+def changed(scenario, **settings):
+    own = scenario.controllers["mpc"]
+    return scenario.replace(
+        controllers={"mpc": own.replace(**settings)}, limits=own.settings["limits"]
+    )
+
+
+def worse(result):
+    assert not result.passed
+    return {row[1]: row[4] for row in result.worse}
+
+
+def test_an_unchanged_scenario_passes_interpreted(single, baseline):
+    assert check(single, baseline).passed
+
+
+def test_an_unchanged_scenario_passes_compiled(single, baseline, compiling):
+    assert single.replace().controllers["mpc"].replace().compile()
+    assert check(single, baseline).passed
+
+
+def test_a_model_from_other_data_passes(single, baseline):
+    model = identify(
+        excite(single.plant, 4000, seed=1), lags=2, populations=8, delays=0, lead=False
+    )
+    assert check(
+        single.replace(controllers={"mpc": MPC(model, **single.controllers["mpc"].settings)}),
+        baseline,
+    ).passed
+
+
+def test_a_tenth_lost_in_tracking_fails(single, baseline):
+    assert (
+        9
+        <= int(worse(check(changed(single, move_weights={"qc": 0.008}), baseline))["iae"][:-1])
+        <= 14
+    )
+
+
+def test_doubled_travel_fails(single, baseline):
+    class Jittery(MPC):
+        def step(self, *arguments, **more):
+            self.sign = -getattr(self, "sign", 1)
+            return np.clip(super().step(*arguments, **more) + 0.45 * self.sign, 90, 110)
+
+    own = single.controllers["mpc"]
+    found = worse(
+        check(single.replace(controllers={"mpc": Jittery(own.model, **own.settings)}), baseline)
+    )
+    assert 70 < int(found["travel"][:-1]) < 130
+
+
+def test_one_new_violation_fails(single, tmp_path):
+    safe = changed(single.replace(uncertain={}, setpoints={"CA": 0.11}), confidence=0.99)
+    check(safe, tmp_path / "b.json", update=True)
+    peak = max(safe.run(seed)["mpc"].y.max() for seed in range(10))
+    assert worse(check(safe.replace(limits={"CA": (None, peak - 1e-8)}), tmp_path / "b.json")) == {
+        "violations": "new"
+    }
+
+
+def test_a_run_that_ends_early_fails_and_says_why(single, baseline):
+    result = check(single.replace(faults=[Fault("missing", 1, 8)]), baseline)
+    assert "failed_trials" in worse(result)
+    assert "gave up" in repr(result)
+
+
+def test_a_new_controller_needs_a_new_baseline(scenario, baseline):
+    assert "pid is in only one" in repr(check(scenario, baseline))
+
+
+def test_a_missing_baseline_fails_and_says_how_to_record_one(single, tmp_path):
+    assert "--update" in check(single, tmp_path / "none.json").problems[0]
+
+
+def test_an_unmet_requirement_is_not_recorded(single, tmp_path):
+    assert not check(
+        single.replace(requirements={"iae": 0}), tmp_path / "b.json", update=True, seeds=1
+    )
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda t: t[:90], "damaged"),
+        (lambda t: json.dumps(json.loads(t) | {"version": 2}), "newer"),
+    ],
+)
+def test_a_bad_baseline_is_refused(single, baseline, tmp_path, spoil, message):
+    (tmp_path / "b.json").write_text(spoil(baseline.read_text(encoding="utf-8")), encoding="utf-8")
+    with pytest.raises(ValueError, match=message):
+        check(single, tmp_path / "b.json")
+
+
+def test_a_version_1_baseline_still_opens(single):
+    assert check(single, Path(__file__).parents[1] / "samples" / "baseline-1.json").passed

@@ -1,0 +1,66 @@
+import csv
+import json
+
+import pandas as pd
+import pytest
+
+from mpcrbf import run_trials, tune
+
+HOSTILE = ["<script>alert(1)</script>", "=SUM(A1:A9)"]
+
+
+@pytest.fixture(scope="module", params=["run", "trials", "tuning"])
+def result(request, scenario):
+    named = scenario.replace(
+        controllers=dict(zip(HOSTILE, scenario.controllers.values(), strict=True))
+    )
+    makers = {
+        "run": named.run,
+        "trials": lambda: run_trials(named, 2),
+        "tuning": lambda: tune(named, candidates=3, seeds=1),
+    }
+    return makers[request.param]()
+
+
+def test_a_page_is_self_contained_and_keeps_names_as_text(result, tmp_path):
+    result.report(tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert "&lt;script&gt;" in page
+    assert "<script" not in page + result._repr_html_()
+    assert "http" not in page.replace(page.partition("base64,")[2].partition('"')[0], "")
+    assert all(word in page for word in ("data:image/png", "seed", "casadi", "move_weights"))
+
+
+def test_csv_has_no_formula_and_json_is_strict(result, tmp_path):
+    result.report(tmp_path / "r.csv", tmp_path / "r.json")
+    with (tmp_path / "r.csv").open(encoding="utf-8", newline="") as file:
+        rows = list(csv.reader(file))
+    assert len({len(row) for row in rows}) == 1 < len(rows)
+    assert not any(cell.startswith("=") for row in rows for cell in row)
+    document = json.loads(
+        (tmp_path / "r.json").read_text(encoding="utf-8"), parse_constant=pytest.fail
+    )
+    assert f"controller {HOSTILE[1]}" in document["settings"]
+
+
+def test_the_csv_holds_the_trajectories(scenario, tmp_path):
+    results = scenario.run()
+    results.report(tmp_path / "r.csv")
+    assert pd.read_csv(tmp_path / "r.csv")["qc"].tolist() == pytest.approx(
+        results.to_frame()["qc"].tolist()
+    )
+
+
+def test_a_model_displays_in_a_notebook(cstr_model):
+    assert all(
+        part in cstr_model._repr_html_() for part in ("<table>", "CA (mol/L)", "data:image/png")
+    )
+
+
+def test_a_failed_write_keeps_the_old_file(scenario, tmp_path, monkeypatch):
+    results = scenario.run()
+    (tmp_path / "r.csv").write_text("old")
+    monkeypatch.setattr(type(results), "_sheet", lambda self: (["a"], ([1 / k] for k in (1, 0))))
+    with pytest.raises(ZeroDivisionError):
+        results.report(tmp_path / "r.csv")
+    assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("r.csv", "old")]

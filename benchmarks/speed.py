@@ -25,6 +25,15 @@ from mpcrbf.core.tables import shown, text_table
 from mpcrbf.plants import CoolantCSTR, VanDeVusse, from_control
 
 ROWS = []
+FIRST_MOVE = """
+import sys, time, mpcrbf
+model, started = mpcrbf.load_model(sys.argv[1]), time.perf_counter()
+from mpcrbf.controllers import MPC
+mpc = MPC(model, adapt=True)
+mpc.reset(model.y.centre, model.u.centre)
+mpc.step(model.y.centre, {model.outputs[0]: model.y.high[0]})
+print(time.perf_counter() - started)
+"""
 
 
 def record(operation, ours, peer, target):
@@ -122,10 +131,10 @@ def control_group():
         if size == "1x1":
             (inversion := Inversion(model)).compile()
             record("  Inversion.step", np.median(step_times(scenario(inversion))), usual, "400")
-        whole = scenario(peer, Simulated(plant))
+        own, whole = scenario(mpc), scenario(peer, Simulated(plant))
         record(
             "  Scenario.run, with metrics",
-            best(lambda s=scenario(mpc): s.run().scores),
+            best(lambda s=own: s.run().scores),
             best(whole.run, 2),
             "100",
         )
@@ -133,7 +142,7 @@ def control_group():
         record("  horizon 60", *map(np.median, times), "50")
     plant = four_by_four()
     model = identify(excite(plant, 3000), lags=2, populations=8, delays=0, lead=False)
-    scenario = tour(plant, {f"y[{i}]": (-0.25, 0.25) for i in range(4)}, 180)
+    scenario = tour(plant, {f"x[{i}]": (-0.25, 0.25) for i in range(4)}, 180)
     record("MPC.step, 4x4", *map(np.median, against_do_mpc(scenario, MPC(model))[:2]), "50")
 
 
@@ -189,6 +198,12 @@ def free_run():
     )
     peer.fit(X=model.u.scale(data.u), y=model.y.scale(data.y))
     u, y = model.u.scale(long.u), model.y.scale(long.y)
+    theirs = best(lambda: peer.predict(X=u, y=y[:2]), 2)
+    os.environ["MPCRBF_COMPILE"] = "0"
+    interpreted = best(lambda: model.simulate(long))
+    del os.environ["MPCRBF_COMPILE"]
+    model.simulate(long)
+    time.sleep(10)  # for the compile that the first long run starts
     require(
         np.median(
             np.abs(peer.predict(X=u[:2000], y=y[:2]) - model.y.scale(model.simulate(long[:2000])))
@@ -199,9 +214,10 @@ def free_run():
     record(
         "Free run, 100,000 steps, beside SysIdentPy",
         best(lambda: model.simulate(long)),
-        best(lambda: peer.predict(X=u, y=y[:2]), 2),
+        theirs,
         "20",
     )
+    record("  before its code is compiled", interpreted, theirs, "")
 
 
 def python(code, **environment):
@@ -237,13 +253,8 @@ def start_group():
                     "10 s" if size == "1x1" else "30 s",
                 ]
             )
-            code = (
-                "import sys, time, mpcrbf; m = mpcrbf.load_model(sys.argv[1]); t = time.perf_counter();"
-                "from mpcrbf.controllers import MPC; c = MPC(m, adapt=True); c.reset(m.y.centre, m.u.centre);"
-                "c.step(m.y.centre, {m.outputs[0]: m.y.high[0]}); print(time.perf_counter() - t)"
-            )
             seconds = float(
-                python(["-c", code, str(Path(folder, "model.json"))], MPCRBF_CACHE=folder)
+                python(["-c", FIRST_MOVE, str(Path(folder, "model.json"))], MPCRBF_CACHE=folder)
             )
             ROWS.append(
                 ["  first move of a new controller, empty cache", _time(seconds), "", "", "1 s"]

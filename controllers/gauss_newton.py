@@ -18,7 +18,7 @@ SOFTNESS = 100.0
 ITERATIONS, STEPS_BEYOND = 20, 200
 MISS, BETTER_PLAN = 0.05, 0.9
 """How far off, in spreads, a plan may end; and the share of its cost that another must beat."""
-FIRST_TRIES, LATER_TRIES = (1, 4, 12, 40), 200
+FIRST_TRIES, LATER_TRIES = (4, 12, 40), 200
 BACKTRACKS = (1.0, 0.5, 0.2, 0.05)
 
 
@@ -37,6 +37,7 @@ class GaussNewton:
         self._multipliers = arrays["multipliers"] = np.zeros(
             (horizon, 2 * inputs + problem.outputs)
         )
+        self._linearise, self._placed = 0, arrays.get("reserves_placed")
         self._qp: daqp.Model | None = None
         self._constrained = False
         self._small, self._miss = 1e-4, np.inf
@@ -54,7 +55,9 @@ class GaussNewton:
 
     def solve(self) -> bool:
         """Improve the plan until its next change is small, and keep it as the next guess."""
-        self._calls[0]()
+        if self._placed is not None:
+            self._linearise = 0 if self._placed[0] else 3
+        self._calls[self._linearise]()
         self._calls[1]()
         progress = self._progress
         if progress[1] > 0 or not progress[0] < self._small:
@@ -87,7 +90,7 @@ class GaussNewton:
         best, lowest = proposal.copy(), BETTER_PLAN * self._true_cost(proposal)
         for start in self._other_starts():
             self._guess[:] = start
-            self._calls[0]()
+            self._calls[self._linearise]()
             self._calls[1]()
             if self._iterate() and (cost := self._true_cost(proposal)) < lowest:
                 best, lowest = proposal.copy(), cost
@@ -97,7 +100,7 @@ class GaussNewton:
     def _true_cost(self, guess: Array) -> float:
         """An offset at the end counts on past the horizon: crossing a peak pays only slowly."""
         self._guess[:] = guess
-        self._calls[0]()
+        self._calls[self._linearise]()
         horizon, outputs = self.problem.horizon, self.problem.outputs
         last = self.problem.stage.views(self.arrays["stages"].reshape(horizon, -1)[-1])
         start = 2 * self.problem.inputs + self.problem.states
@@ -170,11 +173,11 @@ class GaussNewton:
         before = self._merit @ prices
         for length in BACKTRACKS:
             self._guess[:] = proposal if length == 1 else start + length * (proposal - start)
-            self._calls[0]()
+            self._calls[self._linearise]()
             if self._merit @ prices < before:
                 return True
         self._guess[:] = start
-        self._calls[0]()
+        self._calls[self._linearise]()
         return False
 
     def _stay(self) -> bool:
@@ -188,7 +191,7 @@ class GaussNewton:
         """Take another solver's moves as the plan."""
         self.forget()
         self._guess[:, : self.problem.inputs] = moves
-        self._calls[0]()
+        self._calls[self._linearise]()
         np.nan_to_num(self.arrays["gains"], copy=False, posinf=0, neginf=0)
         solved = self._stay()
         self._guess[:] = self._shifted

@@ -75,6 +75,9 @@ class Inversion(ModelBased):
                 @ responses[min(count(lookahead, "lookahead"), RESPONSE_STEPS) - 1] ** 2
             )
         moves = numbers_by_name(move_weights, inputs, moves / inputs.spread**2, "move_weights")
+        settings["weights"] = dict(
+            zip(outputs.names, (weight / outputs.spread**2).tolist(), strict=True)
+        )
         settings["response"] = number(response, "response", above=0)
         settings["lookahead"] = count(
             lookahead, "lookahead", system.shortest_delay + 1, system.delay + 5 * LONGEST_LOOKAHEAD

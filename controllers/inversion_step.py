@@ -7,7 +7,7 @@ import casadi as ca
 import numpy as np
 
 from mpcrbf.core.compiler import Library
-from mpcrbf.core.kernel import Record, clip, function, largest
+from mpcrbf.core.kernel import Record, clip, function
 from mpcrbf.core.system import Equations
 from mpcrbf.core.types import Array, Expr
 from mpcrbf.dynamics.estimator import scaled_signals
@@ -108,7 +108,7 @@ def library(shape: Shape) -> Library:
     gates = ca.SX.sym("gates", shape.populations, quadratic_terms(given).numel())
     models = ca.SX.sym("models", shape.populations * inputs, given.numel() + 1)
     logs = gates @ quadratic_terms(given)
-    logs -= largest(logs)
+    logs -= ca.mmax(logs)
     candidates = ca.vertsplit(models @ ca.vertcat(1, given), inputs)
     if shape.by_mean:
         best = clip(ca.horzcat(*candidates) @ ca.exp(logs) / ca.sum1(ca.exp(logs)), floor, ceiling)

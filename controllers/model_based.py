@@ -55,8 +55,6 @@ class ModelBased(Controller):
         self.disturbances, self.dt = system.disturbances.names, system.dt
         count(settings["patience"], "patience")
         self._kernels: list[Kernels] = [self._estimator.kernels]
-        if isinstance(self._estimator, AdaptiveEstimator):
-            self._kernels.append(self._estimator.tracker)
         self._arrays = arrays = self._estimator.arrays
         self._move = arrays["move"] = np.zeros(len(self.inputs))
         self._measured = arrays["measured"] = system.disturbances.centre.copy()

@@ -181,24 +181,30 @@ class MPC(ModelBased):
         t.target[:] = np.nan_to_num(inputs.scale(targets))
         t.wariness[:] = float(bool(settings["wary"]) and isinstance(self._source, Model))
         self._stages.free[:, 0] = free
+        self._note_ranges()
         linear = isinstance(self._source, Model) and self._source.recurrence.linear
         self._fast.configure(penalties, tolerance, explore=settings["adapt"] or not linear)
 
     def _aim(self, reference: Array) -> None:
-        stages, t = self._stages, self._tuning
-        reference, (low, high) = (
-            reference[: self._problem.horizon],
-            self._seen(self._system.outputs, 0),
+        stages, t, reference = self._stages, self._tuning, reference[: self._problem.horizon]
+        if "seen" in self._arrays:
+            self._note_ranges()
+        first, last = reference[0], reference[-1]
+        lowest, highest = (
+            (first, first) if len(reference) == 1 else (reference.min(0), reference.max(0))
         )
-        t.u_seen_low[:], t.u_seen_high[:] = self._seen(self._system.inputs, len(self.outputs))
-        t.y_seen_low[:] = np.fmin(low, reference.min(axis=0) - SEEN_MARGIN)
-        t.y_seen_high[:] = np.fmax(high, reference.max(axis=0) + SEEN_MARGIN)
-        tracked = ~np.isnan(reference[0])
-        reference, before = np.where(tracked, reference, 0), stages.reference[-1].copy()
-        stages.weight[:], stages.reference[:] = self._weights * tracked, reference[-1]
-        stages.reference[: len(reference)] = reference
-        if np.abs(reference[-1] - before).max() > SEEN_MARGIN:
+        np.fmin(self._y_seen[0], lowest - SEEN_MARGIN, out=t.y_seen_low)
+        np.fmax(self._y_seen[1], highest + SEEN_MARGIN, out=t.y_seen_high)
+        if any(abs(change) > SEEN_MARGIN for change in (last - stages.reference[-1]).tolist()):
             self._fast.renew_hope()
+        np.multiply(self._weights, tracked := first == first, out=stages.weight)
+        reference = np.where(tracked, reference, 0.0)
+        stages.reference[:], stages.reference[: len(reference)] = reference[-1], reference
+
+    def _note_ranges(self) -> None:
+        system, t = self._system, self._tuning
+        self._y_seen = self._seen(system.outputs, 0)
+        t.u_seen_low[:], t.u_seen_high[:] = self._seen(system.inputs, len(self.outputs))
 
     def _seen(self, group: Group, first: int) -> Array:
         """The scaled range of the data, with a margin, and with what has been learned since."""

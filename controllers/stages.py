@@ -10,12 +10,13 @@ conditioned, and turns the last plan into a close guess for the new state.
 """
 
 import functools
+from dataclasses import replace
 from functools import cached_property
 
 import casadi as ca
 
 from mpcrbf.core.compiler import Library
-from mpcrbf.core.kernel import Record, clip, function, packed, positive, symmetric
+from mpcrbf.core.kernel import Record, clip, function, jacobian, packed, positive, symmetric
 from mpcrbf.core.types import Expr
 from mpcrbf.dynamics.estimator import scaled_signals
 
@@ -148,7 +149,7 @@ class _Linearisation:
     shifting window, are put back as constants and so cost no arithmetic."""
 
     def __init__(self, value: Expr, variables: list[Expr], arguments: list[Expr]) -> None:
-        self._slope = ca.jacobian(value, ca.vertcat(*variables))
+        self._slope = jacobian(value, ca.vertcat(*variables))
         entries = [entry for entry in self._slope.nonzeros() if not entry.is_constant()]
         self.varying, self.columns = len(entries), self._slope.size2()
         results = [value, ca.vertcat(ca.SX(0, 1), *entries)]
@@ -169,14 +170,20 @@ def _inverse_root(matrix: Expr) -> Expr:
 @functools.lru_cache(maxsize=64)
 def library(problem: Problem) -> Library:
     stages = Stages(problem)
-    return Library([_linearise(stages), _direct(stages), _condense(stages)])
+    functions = [_linearise(stages, "linearise"), _direct(stages), _condense(stages)]
+    if problem.equations.lean_step is not None:
+        lean = replace(
+            problem, equations=replace(problem.equations, step=problem.equations.lean_step)
+        )
+        functions.append(_linearise(Stages(lean), "linearise_lean"))
+    return Library(functions)
 
 
 def _named(**shapes: tuple[int, int] | int) -> dict[str, Expr]:
     return {n: ca.MX.sym(n, *(s if isinstance(s, tuple) else (s,))) for n, s in shapes.items()}
 
 
-def _linearise(stages: Stages) -> ca.Function:
+def _linearise(stages: Stages, name: str) -> ca.Function:
     problem, horizon = stages.problem, stages.problem.horizon
     now = dict(zip(problem.present.name_in(), problem.present.mx_in(), strict=True))
     along = _named(
@@ -198,7 +205,7 @@ def _linearise(stages: Stages) -> ca.Function:
         )
         gains.insert(0, gain)
     results = {"points": ca.horzcat(*points), "gains": ca.horzcat(*gains)}
-    return function("linearise", now | along, results | {"merit": to_go[: 1 + problem.outputs]})
+    return function(name, now | along, results | {"merit": to_go[: 1 + problem.outputs]})
 
 
 def _direct(stages: Stages) -> ca.Function:

@@ -1,5 +1,6 @@
 """What every controller here does the same way: reading setpoints, and giving up."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -19,6 +20,10 @@ def setpoint_table(setpoint: Setpoint, outputs: tuple[str, ...]) -> Array:
     """A row for each coming sample, with NaN for an output that has no setpoint."""
     if setpoint is None:
         raise ValueError("`setpoint` must map output names to values. Use {} for none.")
+    if type(setpoint) is dict and setpoint.keys() <= set(outputs):
+        values = [*setpoint.values()]
+        if all(isinstance(value, float) and math.isfinite(value) for value in values):
+            return np.array([[setpoint.get(name, math.nan) for name in outputs]])
     paths = {}
     for name, value in by_name(setpoint, "setpoint").items():
         at = position(name, outputs, "output")

@@ -28,6 +28,8 @@ import casadi as ca
 FLAGS = ("-O2", "-ftree-vectorize", "-ffp-contract=off", "-fno-math-errno", "-fPIC", "-shared")
 CACHE_BYTES = 100_000_000
 JOB_SECONDS = 300
+DELAY_SECONDS = 0.3
+"""A job waits this long, so that it takes no processor time from a short run."""
 SUFFIX = ".dll" if os.name == "nt" else ".so"
 
 _failed_compilers: set[tuple[str, ...]] = set()
@@ -72,6 +74,7 @@ class Library:
         recipe = (self._source, FLAGS, ca.__version__, sys.platform, platform.machine())
         self._key = hashlib.sha256(repr(recipe).encode()).hexdigest()[:32]
         self._job: threading.Thread | None = None
+        self._due, self._launched = threading.Event(), threading.Event()
 
     def load(self) -> tuple[ca.Function, ...] | None:
         """The compiled functions, if compiling is on and the cache has them."""
@@ -95,7 +98,9 @@ class Library:
                 target=self._run, args=(command, self._path()), daemon=True
             )
             self._job.start()
+            atexit.register(self._leave)
         if wait:
+            self._due.set()
             self._job.join()
         if not self._job.is_alive() and not self.load():
             self._job = None
@@ -111,17 +116,25 @@ class Library:
     def _path(self) -> Path:
         return cache_folder() / f"mpcrbf_{self._key}{SUFFIX}"
 
+    def _leave(self) -> None:
+        """A program that ends before its job is due launches it on the way out."""
+        self._due.set()
+        self._launched.wait(0.1)
+
     def _run(self, command: tuple[str, ...], path: Path) -> None:
+        self._due.wait(DELAY_SECONDS)
         with _slots, contextlib.suppress(OSError), tempfile.TemporaryFile() as source:
             source.write(self._source.encode())
             source.seek(0)
-            subprocess.run(
+            job = subprocess.Popen(
                 [sys.executable, "-P", __file__, str(path), *command],
                 stdin=source,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
             )
+            self._launched.set()
+            job.wait()
 
 
 def _compile(path: Path, command: Sequence[str], source: str) -> None:

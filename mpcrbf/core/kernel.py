@@ -12,7 +12,7 @@ from .compiler import Library
 from .types import Array, Expr
 
 STEPS_BETWEEN_POLLS = 64
-SCAN_ROWS = 64
+SCAN_ROWS, COMPILED_SCAN_ROWS = 128, 20_000
 
 
 def function(name: str, inputs: Mapping[str, Expr], outputs: Mapping[str, Expr]) -> ca.Function:
@@ -30,8 +30,10 @@ def positive(value: Expr) -> Expr:
     return ca.if_else(value < 0, 0, value)
 
 
-def largest(values: Expr) -> Expr:
-    return functools.reduce(lambda a, b: ca.if_else(a < b, b, a), ca.vertsplit(ca.vec(values)))
+def jacobian(values: Expr, variables: Expr) -> Expr:
+    """By whichever mode takes fewer operations: CasADi's own choice goes by sparsity alone."""
+    modes = ({"allow_forward": False}, {"allow_reverse": False})
+    return min((ca.jacobian(values, variables, mode) for mode in modes), key=ca.n_nodes)
 
 
 def evaluate(call: ca.Function, *arguments: Array) -> list[Array]:
@@ -47,11 +49,14 @@ def scan(
     """Run `call(carry, *row, *constants) -> (carry, ...)` along rows, with each result by row."""
     total = len(rows[0])
     results = [np.empty((total, call.numel_out(i))) for i in range(call.n_out())]
-    done, carry = 0, start
+    done, carry, first_result = 0, start, call.n_in()
+    earns_compiling = total >= COMPILED_SCAN_ROWS
     for size in (SCAN_ROWS, 1):
         if total - done < size:
             continue
-        kernels = Kernels([_repeated(call, size, len(rows))])
+        library = _repeated(call, size, len(rows))
+        kernels = Kernels(library if size > 1 and earns_compiling else library.functions)
+        kernels.compile(wait=False)
         arrays = [array.reshape(-1) for array in kernels.arrays.values()]
         for array, constant in zip(arrays[1 + len(rows) :], constants, strict=False):
             array[:] = constant.ravel()
@@ -60,7 +65,7 @@ def scan(
             for array, values in zip(arrays[1:], rows, strict=False):
                 array[:] = values[done : done + size].ravel()
             kernels.calls[0]()
-            for result, array in zip(results, arrays[call.n_in() :], strict=True):
+            for result, array in zip(results, arrays[first_result:], strict=True):
                 result[done : done + size] = array.reshape(size, -1)
             done += size
             carry = results[0][done - 1]
@@ -68,14 +73,15 @@ def scan(
 
 
 @functools.lru_cache(maxsize=64)
-def _repeated(call: ca.Function, size: int, varying: int) -> ca.Function:
+def _repeated(call: ca.Function, size: int, varying: int) -> Library:
     widths = [size if 0 < i <= varying else 1 for i in range(call.n_in())]
     inputs = [ca.MX.sym(f"i{i}", call.numel_in(i), width) for i, width in enumerate(widths)]
     carry, steps = inputs[0], []
     for row in zip(*(ca.horzsplit(values) for values in inputs[1 : varying + 1]), strict=True):
         steps.append(call.call([carry, *row, *inputs[varying + 1 :]]))
         carry = steps[-1][0]
-    return ca.Function("scan", inputs, [ca.horzcat(*parts) for parts in zip(*steps, strict=True)])
+    results = [ca.horzcat(*parts) for parts in zip(*steps, strict=True)]
+    return Library([ca.Function("scan", inputs, results)])
 
 
 def symmetric(upper: Expr) -> Expr:

@@ -59,6 +59,8 @@ class Equations:
     output: ca.Function
     novelty: ca.Function
     estimated: int
+    lean_step: ca.Function | None = None
+    """A cheaper `step` that holds while no reserve is placed."""
     regressors: ca.Function | None = None
     """(x, u, d, theta) -> the window, its features, and 1 inside the data, for a network alone."""
 

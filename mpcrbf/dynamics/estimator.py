@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.compiler import Library
-from ..core.kernel import Kernels, function, largest
+from ..core.kernel import Kernels, function
 from ..core.signals import vector
 from ..core.system import Equations, System, imbalance
 from ..core.types import Array
@@ -112,7 +112,7 @@ def _library(equations: Equations, learning: bool) -> Library:
     belief.correct(y - expected, slope, noise.sensor, verdict.used)
 
     memory = watch.pack(**verdict.memory, estimate=equations.output(belief.x, d, theta))
-    coasted = largest(verdict.memory["coasted"])
+    coasted = ca.mmax(verdict.memory["coasted"])
     report = ca.vertcat(coasted > 0, belief.novelty, coasted)
     inputs = signals | {"belief": packed_belief, "watch": packed_watch}
     inputs |= {"theta": theta, "noise": packed_noise}
@@ -122,7 +122,7 @@ def _library(equations: Equations, learning: bool) -> Library:
         window, features, inside = equations.regressors(parts.x, u, d, theta)
         spread = ca.sqrt(noise.sensor + noise.process)
         restless = ca.fabs(expected - past.level) > AT_REST * spread
-        moving = largest(
+        moving = ca.mmax(
             ca.vertcat(restless, ca.fabs(u - parts.x[-u.numel() :]) > 0.1, past.surprise > 3)
         )
         per_output = ca.horzcat(verdict.fresh * moving, y - expected, variance + noise.sensor)

@@ -8,7 +8,7 @@ from dataclasses import astuple, fields
 import casadi as ca
 import numpy as np
 
-from ..core.kernel import Fields, Record, clip, packed, symmetric
+from ..core.kernel import Fields, Record, clip, jacobian, packed, symmetric
 from ..core.system import Equations, Noise
 from ..core.types import Array, Expr
 
@@ -56,7 +56,7 @@ class Belief:
         self.novelty = equations.novelty(self.x, u, d, self.theta)
         symbols = x, _, _, b, _ = equations.symbols()
         after = equations.step(*symbols)
-        slope = ca.jacobian(ca.vertcat(after[:estimated], b), ca.vertcat(x[:estimated], b))
+        slope = jacobian(ca.vertcat(after[:estimated], b), ca.vertcat(x[:estimated], b))
         linearised = ca.Function("linearised", symbols, [after, slope])
         self.x, self.transition = linearised(self.x, u, d, self.b, self.theta)
         self.covariance = _mirrored(self.transition @ self.covariance @ self.transition.T)

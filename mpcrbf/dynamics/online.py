@@ -48,9 +48,8 @@ class OnlineLearner:
             estimator.reset(at_rest=False)
             stage[0] = 1
         self._take(u, d)
-        for kernels in (estimator.kernels, estimator.tracker):
-            if not kernels.compiled:
-                kernels.poll()
+        if not estimator.kernels.compiled:
+            estimator.kernels.poll()
         used = (estimator.watch.coasted == 0) & bool(stage[0])
         return np.where(used, estimator.watch.error * model.y.spread, np.nan)
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import casadi as ca
 import numpy as np
 
-from ..core.kernel import Record, clip, largest
+from ..core.kernel import Record, clip
 from ..core.system import Equations
 from ..core.types import Array, Expr
 from ..data.window import Window
@@ -109,25 +109,33 @@ class Recurrence:
         x = ca.vertcat(*(value[column] for column in window.columns()), *filtered)
         weights, novelty = ca.reshape(t.weights, -1, outputs), self.density.expression(x, t.density)
         # Whatever the density says, a window beyond the range and its margin is novel.
-        beyond = largest(ca.fabs(2 * x - t.low - t.high) / (t.high - t.low + 1e-9))
+        beyond = ca.mmax(ca.fabs(2 * x - t.low - t.high) / (t.high - t.low + 1e-9))
         novelty = ca.fmax(novelty, 4 * beyond - 3)
         y = self._next_outputs(x, weights[: len(self.weights), :], t) + t.offset + bias
-        learned, inside = ca.gradient(y[0], weights[: len(self.weights), 0]), 1
+        lean, inside = y, 1
+        learned = ca.gradient(y[0], weights[: len(self.weights), 0])
         if self.reserves:
-            features, nearby = reserve_terms(x, t.centres, t.sharpness, t.trusted)
+            spare = weights[len(self.weights) :, :]
+            correction, nearby = reserve_terms(x, t, spare)
             # What is learned outside the data goes to the reserves, and leaves the inside alone.
-            inside = ca.exp(-ca.sumsqr(x - clip(x, t.data_low, t.data_high)) / HANDOVER**2)
-            learned = ca.vertcat(learned * inside**2, features * (1 - inside))
-            y += weights[len(self.weights) :, :].T @ features * (1 - inside)
-            novelty = ca.fmin(novelty, nearby)
-        after |= {(i, 0): y[i] for i in range(outputs)}
-        following = ca.vertcat(*(after[slot] for slot in self.slots))
+            inside = ca.exp(
+                -clip(ca.sumsqr(x - clip(x, t.data_low, t.data_high)) / HANDOVER**2, 0, 50)
+            )
+            y, novelty = y + correction * (1 - inside), ca.fmin(novelty, nearby)
+            learned = ca.vertcat(learned * inside**2, ca.gradient(y[0], spare[:, 0]))
+
+        def step(outputs: Expr) -> ca.Function:
+            newest = {(i, 0): value for i, value in enumerate(ca.vertsplit(outputs))}
+            following = ca.vertcat(*((after | newest)[slot] for slot in self.slots))
+            return ca.Function("step", [state, u, d, bias, theta], [following])
+
         newest = ca.vertcat(*(value[i, 0] for i in range(outputs)))
         return Equations(
-            ca.Function("step", [state, u, d, bias, theta], [following]),
+            step(y),
             ca.Function("output", [state, d, theta], [newest]),
             ca.Function("novelty", [state, u, d, theta], [novelty]),
             estimated=window.fed_back + len(filtered),
+            lean_step=step(lean) if self.reserves else None,
             regressors=ca.Function("window", [state, u, d, theta], [x, learned, inside]),
         )
 

@@ -7,7 +7,6 @@ from typing import Self
 import casadi as ca
 import numpy as np
 
-from ..core.kernel import largest
 from ..core.types import Array, Expr
 from .mixture import Mixture, monomials, softmax
 
@@ -138,7 +137,8 @@ class Gates(Basis):
         if len(self) == 1:
             return models
         logs = shape @ terms
-        powers = ca.exp(logs - largest(logs))
+        # Any shift gives the same gates, and one that is rounded has no derivative to follow.
+        powers = ca.exp(logs - ca.floor(ca.mmax(logs)))
         return models @ (powers * (1 / ca.sum1(powers)))
 
     def slopes(self, x: Array, weights: Array, columns: int) -> Array:

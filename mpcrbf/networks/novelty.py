@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import casadi as ca
 import numpy as np
 
-from ..core.kernel import largest
 from ..core.types import Array, Expr
 from .basis import quadratic_terms
 from .mixture import Mixture
@@ -37,4 +36,4 @@ class Density:
 
     def expression(self, x: Expr, numbers: Expr) -> Expr:
         scores = ca.reshape(numbers, len(self.mixture), -1) @ quadratic_terms(x)
-        return -largest(-scores)
+        return ca.mmin(scores)

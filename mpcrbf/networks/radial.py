@@ -7,7 +7,6 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
-from ..core.kernel import largest
 from ..core.types import Array, Expr
 from .basis import Basis
 
@@ -57,7 +56,7 @@ class Radial(Basis):
         scale, *centres = ca.horzsplit(shape.T)
         squares = ca.vertcat(*(ca.sumsqr((x - centre) * scale) for centre in centres))
         values = PROFILES[self.profile](
-            squares + largest(-squares) if self._shifted else squares, ca
+            squares - ca.floor(ca.mmin(squares)) if self._shifted else squares, ca
         )
         if self.normalised:
             values /= ca.sum1(ca.fabs(values)) + TINY

@@ -3,18 +3,15 @@
 import itertools
 from collections.abc import Iterator
 
-import daqp
 import numpy as np
 
 from mpcrbf.core.kernel import Kernels
-from mpcrbf.core.types import Array
+from mpcrbf.core.types import Array, Mask
 
+from .nearest_plan import NearestPlan
 from .problem import Problem
 from .stages import library
 
-ACTIVE, LOWER, SOFT = 1, 2, 8  # DAQP's flags for a constraint
-SOFTNESS = 100.0
-"""DAQP needs a quadratic term beside each linear penalty. It is this many times smaller."""
 ITERATIONS, STEPS_BEYOND = 20, 200
 MISS, BETTER_PLAN = 0.05, 0.9
 """How far off, in spreads, a plan may end; and the share of its cost that another must beat."""
@@ -38,13 +35,13 @@ class GaussNewton:
             (horizon, 2 * inputs + problem.outputs)
         )
         self._linearise, self._placed = 0, arrays.get("reserves_placed")
-        self._qp: daqp.Model | None = None
         self._constrained = False
         self._small, self._miss = 1e-4, np.inf
         self._stuck = arrays["stuck"] = np.zeros(1)
 
-    def configure(self, penalties: Array, tolerance: float, explore: bool) -> None:
-        self._penalties[:], self._qp = penalties, None
+    def configure(self, limited: Mask, penalties: Array, tolerance: float, explore: bool) -> None:
+        self._penalties[:], self._multipliers[:, ~limited] = penalties, 0.0
+        self._nearest = NearestPlan(self.problem, self.arrays, limited)
         self._small, self._miss = tolerance**2, MISS**2 if explore else np.inf
 
     def forget(self) -> None:
@@ -125,39 +122,11 @@ class GaussNewton:
         if not self._constrained:
             return True
         self._calls[2]()
-        arrays = self.arrays
-        slopes = arrays["slopes"].reshape(-1, len(self._w))
-        above, below = arrays["room_above"].reshape(-1), arrays["room_below"].reshape(-1)
-        if self._qp is None:
-            self._qp = self._new_qp(slopes, above, below)
-        last = self._multipliers.reshape(-1)
-        warm = self._senses + (last != 0) * np.where(last < 0, ACTIVE + LOWER, ACTIVE).astype(
-            np.intc
-        )
-        for senses in (warm, self._senses):
-            if self._qp.update(A=slopes, bupper=above, blower=below, sense=senses) >= 0:
-                w, cost, flag, info = self._qp.solve()
-                if flag > 0 and cost < np.inf:
-                    self._w[:], last[:] = w, info["lam"]
-                    self._calls[1]()
-                    self._w[:] = 0.0
-                    return bool(self._progress[0] < np.inf)
-        self._qp = None
-        return False
-
-    def _new_qp(self, slopes: Array, above: Array, below: Array) -> daqp.Model:
-        """DAQP minimises |w|^2 / 2, half of our cost, so its penalties are half of ours."""
-        weights = np.zeros_like(self._multipliers)
-        weights[:, -self.problem.outputs :] = self._penalties / 2
-        self._senses = np.where(weights.ravel() > 0, SOFT, 0).astype(np.intc)
-        qp, size, open_ = daqp.Model(), len(self._w), np.full(len(above), np.inf)
-        qp.setup(
-            np.eye(size), np.zeros(size), np.ones_like(slopes), open_, -open_, self._senses.copy()
-        )
-        qp.settings = {"primal_tol": 1e-9, "iter_limit": 50 * len(above)}
-        softness = SOFTNESS / np.maximum(weights.ravel(), 1)
-        qp.soft_weights(rho_l=softness, rho_u=softness, w_l=weights.ravel(), w_u=weights.ravel())
-        return qp
+        if not self._nearest.solve():
+            return False
+        self._calls[1]()
+        self._w[:] = 0.0
+        return bool(self._progress[0] < np.inf)
 
     def _search(self) -> bool:
         """Step toward the proposal as far as the true cost, with its violations, falls."""

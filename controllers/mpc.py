@@ -183,7 +183,10 @@ class MPC(ModelBased):
         self._stages.free[:, 0] = free
         self._note_ranges()
         linear = isinstance(self._source, Model) and self._source.recurrence.linear
-        self._fast.configure(penalties, tolerance, explore=settings["adapt"] or not linear)
+        limited = np.isfinite(np.hstack([bounds.inputs, bounds.rates, bounds.outputs])).any(axis=0)
+        self._fast.configure(
+            np.asarray(limited), penalties, tolerance, explore=settings["adapt"] or not linear
+        )
 
     def _aim(self, reference: Array) -> None:
         stages, t, reference = self._stages, self._tuning, reference[: self._problem.horizon]

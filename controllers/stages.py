@@ -126,14 +126,15 @@ class Stages:
 
     @cached_property
     def closed_loop(self) -> ca.Function:
-        """The slopes of (dx[k+1], plan[k]) with respect to dx[k] and to w[k], transposed."""
+        """The slopes of dx[k+1] by dx[k] and by w[k], and of (u, y) by dx[k+1], all transposed."""
         (point, at), (gains, g) = self.point.symbols(), self.gains.symbols()
         a, b, output = self._matrices(at)
         feedback, root = (ca.reshape(m, self.problem.inputs, -1) for m in (g.feedback, g.root))
-        results = []
-        for dx, move in ((a + b @ feedback, feedback), (b @ root.T, root.T)):
-            results += [dx.T, ca.vertcat(self._last_input @ dx, move, output @ dx).T]
-        results[1:] = map(ca.densify, results[1:])
+        results = [
+            (a + b @ feedback).T,
+            ca.densify(root @ b.T),
+            ca.vertcat(self._last_input, output).T,
+        ]
         return ca.Function("closed_loop", [point, gains], results)
 
     def _matrices(self, at: Expr) -> tuple[Expr, Expr, Expr]:
@@ -253,13 +254,13 @@ def _miss(problem: Problem) -> ca.Function:
 
 
 def _condense(stages: Stages) -> ca.Function:
-    """The slopes of the whole plan with respect to w. Row k depends on w up to k only."""
+    """The slopes of each step's inputs and outputs by w. Step k depends on w up to k only."""
     problem, horizon = stages.problem, stages.problem.horizon
     along = _named(points=(stages.point.size, horizon), gains=(stages.gains.size, horizon))
     state, rows = ca.MX(0, problem.states), []
     for k, stage in enumerate(zip(*map(ca.horzsplit, along.values()), strict=True)):
-        carry, carry_rows, own, own_rows = stages.closed_loop(*stage)
-        later = ca.MX.zeros((horizon - 1 - k) * problem.inputs, stages.plan.size)
-        rows.append(ca.vertcat(state @ carry_rows, own_rows, later))
+        carry, own, shown = stages.closed_loop(*stage)
         state = ca.vertcat(ca.densify(state @ carry), own)
+        later = ca.MX.zeros((horizon - 1 - k) * problem.inputs, shown.size2())
+        rows.append(ca.vertcat(ca.densify(state @ shown), later))
     return function("condense", along, {"slopes": ca.horzcat(*rows)})

@@ -39,7 +39,7 @@ def picture(
     from matplotlib.figure import Figure
 
     with matplotlib.rc_context(STYLE):
-        figure = Figure(size, layout="constrained")
+        figure = _managed(size) if path is None else Figure(size, layout="constrained")
         draw(figure)
         if isinstance(path, io.BytesIO):
             figure.savefig(path, format="png", dpi=120)
@@ -51,11 +51,16 @@ def picture(
     return figure
 
 
+def _managed(size: tuple[float, float]) -> "Figure":
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=size, layout="constrained")
+
+
 def _show(figure: "Figure") -> None:
     import matplotlib
     from matplotlib import pyplot
 
-    pyplot.figure(figure)
     if figure.canvas.required_interactive_framework or "inline" in matplotlib.get_backend():
         pyplot.show()
     else:

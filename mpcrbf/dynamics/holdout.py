@@ -8,11 +8,12 @@ from .assembly import Material, assembled
 from .forecasting import Track
 from .model import Model
 from .refinement import relaxed
-from .search import MANY, SOME
+from .search import MANY
 from .segments import Scaled, sampled
 from .training import Candidate, Trainer
 from .validation import Trial, summarised
 
+REFIT_ITERATIONS = 7
 FOLD_ORDER = (3, 1, 2, 0)
 WANTED_ROWS, MOST_ROWS, WARMUP, CLOUD_ROWS = 2000, 6000, 50, 800
 
@@ -71,4 +72,6 @@ def _refitted(trainer: Trainer, best: Candidate, refine: bool) -> Candidate:
     if best.stand_in:
         return trainer.train(best.stand_in, MANY)
     fit = replace(best.fit.on(trainer.segments(best.design)), damping=1e-7)
-    return trainer.improve(Candidate(best.design, relaxed(fit, SOME) if refine else fit), 0)
+    return trainer.improve(
+        Candidate(best.design, relaxed(fit, REFIT_ITERATIONS) if refine else fit), 0
+    )

@@ -12,6 +12,8 @@ from .training import FREE_RUN, SMOOTH, Candidate, Design, Trainer
 POPULATIONS = (4, 8, 12, 16)
 FEW, SOME, MANY = 5, 10, 24
 """Iterations of refinement."""
+EFFORT, EFFORT_PER_SIGNAL = 5.0, 6.5
+"""Nominal seconds for one input and one output, and for each further signal."""
 MOST_PARAMETERS = 900
 EXACT = 2e-6
 NONLINEAR_GAIN = 0.95
@@ -40,7 +42,7 @@ class Search:
                 "smaller `lags` and `delays`."
             )
         self.closed_loop = shows_feedback(trainer.records)
-        self.budget = 6.0 * (self.outputs + len(start.window.delays) - 1)
+        self.budget = EFFORT + EFFORT_PER_SIGNAL * (self.outputs + len(start.window.delays) - 2)
         self.tried: dict[Design, float] = {}
 
     def linear(self) -> Candidate:

@@ -144,7 +144,8 @@ class Scenario:
         for name, schedule in self.setpoints.items():
             at = position(name, names_of(plant.outputs), "output")
             setpoints[:, at] = sampled(schedule, name, y[at], plant.dt, samples)
-        parameters = np.tile(plant.nominal_parameters, (samples, 1))
+        parameters = np.broadcast_to(plant.nominal_parameters, (samples, len(plant.parameters)))
+        parameters = parameters.copy() if self.disturbances else parameters
         for name, schedule in self.disturbances.items():
             at = position(name, names_of(plant.parameters), "parameter")
             parameters[:, at] = sampled(schedule, name, parameters[0, at], plant.dt, samples)

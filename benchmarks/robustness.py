@@ -59,15 +59,20 @@ CASES = {
 
 def late_ratios(scenario, seeds, laps=2):
     """Each controller's cost over the last laps, over the last controller's: a row a seed."""
-    rows = []
-    for seed in range(seeds):
-        results = scenario.run(seed)
-        late = [
-            np.inf if run.failure else results.costs(name)[-laps * 4 * HOLD :].sum()
-            for name, run in results.runs.items()
-        ]
-        rows.append(np.divide(late[:-1], late[-1]))
-    return np.array(rows)
+    for controller in scenario.controllers.values():
+        controller.compile()
+
+    def late(name, seed):
+        results = scenario.replace(controllers={name: scenario.controllers[name]}).run(seed)
+        return np.inf if results.failures else results.costs(name)[-laps * 4 * HOLD :].sum()
+
+    *names, last = scenario.controllers
+    # The oracle never sees the noise, so one run serves every seed.
+    yardsticks = [late(last, seed) for seed in range(1 if last == "oracle" else seeds)]
+    return (
+        np.array([[late(name, seed) for seed in range(seeds)] for name in names]).T
+        / np.c_[yardsticks]
+    )
 
 
 def report(title, names, ratios):

@@ -9,7 +9,7 @@ import sys
 from mpcrbf import run_trials, tune
 from mpcrbf.core.tables import shown, text_table
 from mpcrbf.workbench.scripts import bundled, load_scenario
-from mpcrbf.workbench.tuning import combined
+from mpcrbf.workbench.search import combined
 
 TUNED = ("mpc", "inversion", "pid", "scheduled pid", "linear mpc")
 REACHABLE = {

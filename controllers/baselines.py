@@ -96,6 +96,8 @@ class PID(_Loops):
     by default the nominal or mean ones. `pairs` maps inputs to outputs.
     """
 
+    DERIVED = tuple((term, ("at", "pairs")) for term in ("kp", "ki", "kd"))
+
     def __init__(
         self,
         model: Model | EquationPlant,
@@ -154,6 +156,8 @@ class ScheduledPID(_Loops):
     and the input otherwise. `table` lists the scheduling signal's levels under its name, and gains
     as "kp <input>". `proportional`, `integral` and `derivative` multiply them all.
     """
+
+    DERIVED = (("table", ("pairs",)),)
 
     def __init__(
         self,

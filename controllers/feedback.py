@@ -1,36 +1,36 @@
 """What controllers without an estimator share: checks, limits, status and failure."""
 
-import copy
 from abc import abstractmethod
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mpcrbf.core.controller import FINE, Controller, Setpoint, Status
-from mpcrbf.core.signals import count, vector
+from mpcrbf.core.controller import FINE, Setpoint, Status
+from mpcrbf.core.signals import vector
 from mpcrbf.core.system import Group
 from mpcrbf.core.types import Array
 from mpcrbf.dynamics.watch import readable
 
 from .limits import Bounds
-from .supervision import setpoint_table, taken_over
+from .supervision import Configured, setpoint_table, taken_over
 
 
-class Feedback(Controller):
+class Feedback(Configured):
     """With a missing or impossible measurement, the input is held."""
 
     def __init__(
         self, subject: Any, u: Group, y: Group, dt: float, settings: dict[str, Any]
     ) -> None:
-        self._subject, self._u, self._y, self._settings = subject, u, y, settings
+        super().__init__(subject, settings)
+        self._u, self._y = u, y
         self.inputs, self.outputs, self.dt = u.names, y.names, dt
         for name in settings["limits"] or ():
             if name in y.names:
                 raise ValueError(f"{type(self).__name__} cannot keep a limit on {name!r}. Use MPC.")
         self._bounds = Bounds.of(u, y, settings["limits"], settings["rate_limits"])
-        count(settings["patience"], "patience")
         self._last = u.centre.clip(*self._bounds.inputs)
+        self._asked = self._last.copy()
         self._counts = np.zeros(4)  # started; rejections and failures in a row; told to fail
 
     @abstractmethod
@@ -39,11 +39,11 @@ class Feedback(Controller):
 
     @abstractmethod
     def _law(self, y: Array, target: Array, shift: Array) -> Array:
-        """The next input. `shift` is how far the last one applied was from the one returned."""
+        """The next input. `shift` is how far the last one applied was from the law's last."""
 
     def reset(self, y: ArrayLike, u: ArrayLike) -> None:
         y, self._last[:] = vector(y, self.outputs, "y"), vector(u, self.inputs, "u")
-        self._counts[:] = 1, 0, 0, 0
+        self._counts[:], self._asked[:] = (1, 0, 0, 0), self._last
         self._rest(y, self._last.copy())
 
     def step(
@@ -68,14 +68,17 @@ class Feedback(Controller):
             self.reset(y, last)
         failed, self._counts[3] = bool(self._counts[3]), 0
         if good and not failed:
-            shift, self._last[:] = last - self._last, last
+            shift, self._last[:] = last - self._asked, last
             with np.errstate(all="ignore"):
                 move = self._law(y, np.where(np.isnan(target), y, target), shift)
             if failed := not np.isfinite(move).all():
                 self._rest(y, move := last)
+            self._asked[:] = self._bounds.clip(move, last)
         self._counts[1:3] = (self._counts[1:3] + 1) * [not (good and known.all()), failed]
         if (steps := int(self._counts[1:].max())) > self._settings["patience"]:
-            move = taken_over(self._settings["on_failure"], self.status, steps, self.inputs, last)
+            move = taken_over(
+                self._settings["on_failure"], self.status, steps, self.inputs, last, [*self.outputs]
+            )
         self._last[:] = self._bounds.clip(move, last)
         return self._last.copy()
 
@@ -84,15 +87,8 @@ class Feedback(Controller):
         _, rejected, failed, _ = self._counts.tolist()
         return Status(failed > 0, rejected > 0) if rejected or failed else FINE
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        return {n: copy.copy(v) if isinstance(v, dict) else v for n, v in self._settings.items()}
-
     def fail_next(self) -> None:
         self._counts[3] = 1
 
     def memory(self) -> list[Array]:
-        return [self._last, self._counts]
-
-    def _subjects(self) -> tuple[Any, ...]:
-        return (self._subject,)
+        return [self._last, self._asked, self._counts]

@@ -39,6 +39,8 @@ class Inversion(ModelBased):
     The other settings are as for `MPC`.
     """
 
+    DERIVED = (("move_weights", ("lookahead", "weights")),)
+
     def __init__(
         self,
         model: Model,
@@ -98,7 +100,7 @@ class Inversion(ModelBased):
         size = weight.max() or 1.0
         self._weights, t.move_weight[:] = weight / size, moves * inputs.spread**2 / size + 1e-10
         t.decay[:] = np.exp(-1 / settings["response"])
-        self._add_tightening(1)
+        self._add_tightening(None)
         self._set_bounds(bounds, t, confidence)
 
     def tuning_ranges(self) -> dict[str, tuple[float, float]]:

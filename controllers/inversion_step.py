@@ -2,12 +2,13 @@
 
 import functools
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import casadi as ca
 import numpy as np
 
 from mpcrbf.core.compiler import Library
-from mpcrbf.core.kernel import Record, clip, function
+from mpcrbf.core.kernel import Record, clip, function, jacobian
 from mpcrbf.core.system import Equations
 from mpcrbf.core.types import Array, Expr
 from mpcrbf.dynamics.estimator import scaled_signals
@@ -56,92 +57,110 @@ def inverse_numbers(model: Model, sought: tuple[int, ...]) -> dict[str, Array]:
 
 @functools.lru_cache(maxsize=32)
 def library(shape: Shape) -> Library:
-    equations, inputs = shape.equations, len(shape.sought)
-    assert equations.regressors is not None
-    belief, now = belief_record(equations).symbols()
-    signals, (_, last, d) = scaled_signals(equations)
-    (tuning, t), theta = shape.tuning.symbols(), equations.symbols()[-1]
-    outputs = now.b.numel()
-    margin = ca.SX.sym("margins", outputs)
-    low, high = t.y_low + margin, t.y_high - margin
-
-    def held(u: Expr, steps: int) -> Expr:
-        x = now.x
-        for _ in range(steps):
-            x = equations.step(x, u, d, now.b, theta)
-        return x
-
-    # Nothing can change the outputs before the dead time is over, so the path starts there.
-    x = held(last, shape.delay)
-    gap = equations.output(x, d, theta) - t.reference
-    aim = clip(t.reference + t.decay ** (shape.lookahead - shape.delay) * gap, low, high)
-    floor = ca.fmin(ca.fmax(last + t.rate_low, t.u_low), t.u_high)
-    ceiling = ca.fmax(ca.fmin(last + t.rate_high, t.u_high), t.u_low)
-
-    def judged(u: Expr) -> tuple[Expr, Expr, Expr, Expr]:
-        """The cost, the outputs, and the cost's curvature and slope with respect to them."""
-        y = equations.output(held(u, shape.lookahead), d, theta)
-        excess = y - clip(y, low, high)
-        cost = ca.dot(t.weight, (y - aim) ** 2) + LIMIT_WEIGHT * ca.sumsqr(excess)
-        curvature = t.weight + LIMIT_WEIGHT * (excess != 0)
-        slope = t.weight * (y - aim) + LIMIT_WEIGHT * excess
-        return cost + ca.dot(t.move_weight, (u - last) ** 2), y, curvature, slope
-
-    trial = ca.SX.sym("trial", inputs)
-    _, y, curvature, slope = judged(trial)
-    gain = ca.jacobian(y, trial)
-    pull = gain.T @ slope + t.move_weight * (trial - last)
-    # An input that is pressed against a limit leaves the correction to the others.
-    loose = 1 - ca.logic_or(
-        ca.logic_and(trial <= floor, pull > 0), ca.logic_and(trial >= ceiling, pull < 0)
-    )
-    gain = gain @ ca.diag(loose)
-    move = ca.solve(gain.T @ ca.diag(curvature) @ gain + ca.diag(t.move_weight), -loose * pull)
-
-    def corrected(u: Expr) -> Expr:
-        return ca.substitute(clip(trial + move, floor, ceiling), trial, u)
-
-    window = equations.regressors(x, last, d, theta)[0]
-    others = [window[i] for i in range(window.numel()) if i not in shape.sought]
-    wanted = ca.if_else(t.weight > 0, t.reference + t.decay * gap, gap + t.reference)
-    given = ca.vertcat(*others, clip(wanted, low, high) - now.b)
-    gates = ca.SX.sym("gates", shape.populations, quadratic_terms(given).numel())
-    models = ca.SX.sym("models", shape.populations * inputs, given.numel() + 1)
-    logs = gates @ quadratic_terms(given)
-    logs -= ca.mmax(logs)
-    candidates = ca.vertsplit(models @ ca.vertcat(1, given), inputs)
-    if shape.by_mean:
-        best = clip(ca.horzcat(*candidates) @ ca.exp(logs) / ca.sum1(ca.exp(logs)), floor, ceiling)
-        cost, y, _, _ = judged(best)
-    else:
-
-        def better(first: list[Expr], u: Expr, handicap: Expr = 1, allowed: Expr = 1) -> list[Expr]:
-            cost, y, _, _ = judged(u)
-            wins = ca.logic_and(allowed, cost * handicap < first[0])
-            return [
-                ca.if_else(wins, new, old) for new, old in zip((cost, u, y), first, strict=True)
-            ]
-
-        stay = clip(last, floor, ceiling)
-        lead = better([judged(stay)[0], stay, judged(stay)[1]], corrected(stay))
-        for candidate, log in zip(candidates, ca.vertsplit(logs), strict=True):
-            lead = better(
-                lead, clip(candidate, floor, ceiling), 1 / SWITCH_GAIN, log > -IMPLAUSIBLE
-            )
-        cost, best, y = better(lead, corrected(lead[1]))
-
-    arguments = {
-        "belief": belief,
-        "u": signals["u"],
-        "measured": signals["d"],
-        "scaling": signals["scaling"],
-    }
-    arguments |= {"theta": theta, "tuning": tuning, "margins": margin}
-    arguments |= {"inverse_gates": gates, "inverse_models": models}
+    step = _Step(shape)
+    candidates, logs = step.candidates()
+    choice = step.mean(candidates, logs) if shape.by_mean else step.best(candidates, logs)
+    t = step.tuning
     results = {
-        "move": first_move(best, signals, t),
-        "cost": cost,
-        "gave_way": ca.fabs(y - clip(y, t.y_low, t.y_high)) > 100 * GIVES_WAY,
+        "move": first_move(choice.u, step.signals, t),
+        "cost": choice.cost,
+        "gave_way": ca.fabs(choice.y - clip(choice.y, t.y_low, t.y_high)) > 100 * GIVES_WAY,
     }
     shared = dict(zip(results, ca.cse(list(results.values())), strict=True))
-    return Library([function("invert", arguments, shared)])
+    return Library([function("invert", step.arguments, shared)])
+
+
+class _Choice(NamedTuple):
+    cost: Expr
+    u: Expr
+    y: Expr
+
+    def or_better(self, other: "_Choice", handicap: float = 1, allowed: Expr = 1) -> "_Choice":
+        wins = ca.logic_and(allowed, other.cost * handicap < self.cost)
+        return _Choice(*(ca.if_else(wins, new, old) for new, old in zip(other, self, strict=True)))
+
+
+class _Step:
+    def __init__(self, shape: Shape) -> None:
+        self.shape, self.equations = shape, shape.equations
+        belief, self.now = belief_record(shape.equations).symbols()
+        self.signals, (_, self.last, self.d) = scaled_signals(shape.equations)
+        tuning, self.tuning = shape.tuning.symbols()
+        self.theta, margin, t = (
+            shape.equations.symbols()[-1],
+            ca.SX.sym("m", self.now.b.numel()),
+            self.tuning,
+        )
+        self.arguments = {
+            "belief": belief,
+            "theta": self.theta,
+            "tuning": tuning,
+            "margins": margin,
+        }
+        self.arguments |= {
+            "u": self.signals["u"],
+            "measured": self.signals["d"],
+            "scaling": self.signals["scaling"],
+        }
+        self.zone = t.y_low + margin, t.y_high - margin
+        self.floor, self.ceiling = (
+            clip(self.last + rate, t.u_low, t.u_high) for rate in (t.rate_low, t.rate_high)
+        )
+        # Nothing can change the outputs before the dead time is over, so the path starts there.
+        self.start = self._held(self.last, shape.delay)
+        self.gap = self.equations.output(self.start, self.d, self.theta) - t.reference
+        self.aim = clip(
+            t.reference + t.decay ** (shape.lookahead - shape.delay) * self.gap, *self.zone
+        )
+
+    def candidates(self) -> tuple[list[Expr], Expr]:
+        """Each population's input for the path's next outputs, and its log weight, at most 0."""
+        shape, t = self.shape, self.tuning
+        assert self.equations.regressors is not None
+        window = self.equations.regressors(self.start, self.last, self.d, self.theta)[0]
+        others = [window[i] for i in range(window.numel()) if i not in shape.sought]
+        wanted = t.reference + ca.if_else(t.weight > 0, t.decay, 1) * self.gap
+        given = ca.vertcat(*others, clip(wanted, *self.zone) - self.now.b)
+        gates = ca.SX.sym("gates", shape.populations, quadratic_terms(given).numel())
+        models = ca.SX.sym("models", shape.populations * len(shape.sought), given.numel() + 1)
+        self.arguments |= {"inverse_gates": gates, "inverse_models": models}
+        logs = gates @ quadratic_terms(given)
+        return ca.vertsplit(models @ ca.vertcat(1, given), len(shape.sought)), logs - ca.mmax(logs)
+
+    def mean(self, candidates: list[Expr], logs: Expr) -> _Choice:
+        return self._judged(ca.horzcat(*candidates) @ ca.exp(logs) / ca.sum1(ca.exp(logs)))
+
+    def best(self, candidates: list[Expr], logs: Expr) -> _Choice:
+        lead = self._corrected(self._judged(self.last))
+        for candidate, log in zip(candidates, ca.vertsplit(logs), strict=True):
+            lead = lead.or_better(self._judged(candidate), 1 / SWITCH_GAIN, log > -IMPLAUSIBLE)
+        return self._corrected(lead)
+
+    def _held(self, u: Expr, steps: int) -> Expr:
+        x = self.now.x
+        for _ in range(steps):
+            x = self.equations.step(x, u, self.d, self.now.b, self.theta)
+        return x
+
+    def _reached(self, u: Expr) -> Expr:
+        return self.equations.output(self._held(u, self.shape.lookahead), self.d, self.theta)
+
+    def _judged(self, wanted: Expr) -> _Choice:
+        t, u = self.tuning, clip(wanted, self.floor, self.ceiling)
+        y = self._reached(u)
+        cost = ca.dot(t.weight, (y - self.aim) ** 2) + ca.dot(t.move_weight, (u - self.last) ** 2)
+        return _Choice(cost + LIMIT_WEIGHT * ca.sumsqr(y - clip(y, *self.zone)), u, y)
+
+    def _corrected(self, choice: _Choice) -> _Choice:
+        """One Gauss-Newton step on the forward model, if it helps."""
+        t, u = self.tuning, ca.SX.sym("u", choice.u.numel())
+        y = self._reached(u)
+        gain, excess = jacobian(y, u), y - clip(y, *self.zone)
+        pull = gain.T @ (t.weight * (y - self.aim) + LIMIT_WEIGHT * excess) + t.move_weight * (
+            u - self.last
+        )
+        # An input that is pressed against a limit leaves the correction to the others.
+        loose = 1 - ca.logic_or((u <= self.floor) * (pull > 0), (u >= self.ceiling) * (pull < 0))
+        gain, curvature = gain @ ca.diag(loose), ca.diag(t.weight + LIMIT_WEIGHT * (excess != 0))
+        move = ca.solve(gain.T @ curvature @ gain + ca.diag(t.move_weight), -loose * pull)
+        return choice.or_better(self._judged(ca.substitute(u + move, u, choice.u)))

@@ -1,6 +1,5 @@
 """What controllers that work from a model share: estimation, tightening, status and failure."""
 
-import copy
 from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any
@@ -8,20 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mpcrbf.core.controller import FINE, Controller, Setpoint, Status, Trace
+from mpcrbf.core.controller import FINE, Setpoint, Status, Trace
 from mpcrbf.core.equation_plant import EquationPlant
 from mpcrbf.core.kernel import Fields, Kernels
 from mpcrbf.core.plant_system import system_of
-from mpcrbf.core.signals import count, vector
-from mpcrbf.core.system import System
+from mpcrbf.core.signals import vector
+from mpcrbf.core.system import Group, System
 from mpcrbf.core.types import Array
 from mpcrbf.dynamics.adaptation import AdaptiveEstimator
 from mpcrbf.dynamics.estimator import Estimator
 from mpcrbf.dynamics.model import Model
-from mpcrbf.dynamics.watch import readable
+from mpcrbf.dynamics.watch import HUGE_SPIKE, readable
 
 from .limits import Bounds
-from .supervision import setpoint_table, taken_over
+from .supervision import Configured, setpoint_table, taken_over
 from .tightening import Tightening
 
 # Positions in "flags": counts of bad steps in a row, three marks, and how far the run has come.
@@ -40,25 +39,33 @@ def system_for(model: Model | EquationPlant) -> System:
     )
 
 
-class ModelBased(Controller):
+def _take(kept: Array, values: Array, group: Group) -> bool:
+    """Copy the values that can be believed, and say whether all could."""
+    np.copyto(kept, values, where=(known := readable(group, values)))
+    return bool(known.all())
+
+
+class ModelBased(Configured):
     """All that changes in a run is in `_arrays`, which the kernels share. The result is "move"."""
 
     _bounds: Bounds
 
     def __init__(self, model: Model | EquationPlant, settings: dict[str, Any]) -> None:
-        self._source, self._settings = model, settings
+        super().__init__(model, settings)
+        self._source = model
         # True equations have nothing to learn, so an oracle can take a learner's settings.
         learning = settings["adapt"] and not isinstance(model, EquationPlant)
         self._estimator = AdaptiveEstimator(model) if learning else Estimator(system_for(model))
         self._system = system = self._estimator.system
         self.inputs, self.outputs = system.inputs.names, system.outputs.names
         self.disturbances, self.dt = system.disturbances.names, system.dt
-        count(settings["patience"], "patience")
         self._kernels: list[Kernels] = [self._estimator.kernels]
         self._arrays = arrays = self._estimator.arrays
         self._move = arrays["move"] = np.zeros(len(self.inputs))
         self._measured = arrays["measured"] = system.disturbances.centre.copy()
         self._gave_way = arrays["gave_way"] = np.zeros(len(self.outputs))
+        arrays["disturbance_read"] = self._measured.copy()
+        arrays["start"] = np.zeros(len(self.outputs) + 1)
         self._flags = arrays["flags"] = np.zeros(6)
         self._flag, self._report = self._flags.data, self._estimator.report.data
         self._held: dict[str, Any] | None = None
@@ -96,8 +103,9 @@ class ModelBased(Controller):
             self._read_setpoint(setpoint)
         if applied is None and disturbance is None and flag[STAGE] == PLAIN:
             estimator.update()
-        else:
-            self._prepare(disturbance, applied)
+        elif not self._prepare(disturbance, applied):
+            self._hold()
+            return self._finish()
         if self._interpreted:
             self._poll()
         flag[FALLBACK] = 0
@@ -107,10 +115,16 @@ class ModelBased(Controller):
             flag[FAILURES] = 0
         else:
             self._fail()
-        if flag[FAILURES] or flag[BAD_SIGNALS] or self._report[0]:
+        return self._finish()
+
+    def _finish(self) -> Array:
+        if self._flag[FAILURES] or self._flag[BAD_SIGNALS] or self._report[0]:
             self._escalate()
-        estimator.u[:] = self._move
+        self._estimator.u[:] = self._move
         return self._move.copy()
+
+    def _hold(self) -> None:
+        self._move[:] = self._bounds.clip(self._estimator.u, self._estimator.u)
 
     @property
     def status(self) -> Status:
@@ -120,12 +134,6 @@ class ModelBased(Controller):
             return FINE
         limits = tuple(name for name, gave in zip(self.outputs, gave_way, strict=True) if gave)
         return Status(flag[FAILURES] > 0, rejected, novel, limits, flag[FALLBACK] > 0)
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        return {
-            n: copy.copy(v) if isinstance(v, dict | list) else v for n, v in self._settings.items()
-        }
 
     @property
     def model(self) -> Model | EquationPlant:
@@ -168,8 +176,8 @@ class ModelBased(Controller):
     def memory(self) -> list[Array]:
         return list(self._arrays.values())
 
-    def _add_tightening(self, rows: int) -> None:
-        self._tightening = Tightening(self._source, self._system, rows, self._arrays)
+    def _add_tightening(self, horizon: int | None) -> None:
+        self._tightening = Tightening(self._source, self._system, horizon, self._arrays)
         self._kernels.append(self._tightening.kernels)
         self._tighten = self._tightening.kernels.calls
 
@@ -189,35 +197,58 @@ class ModelBased(Controller):
         self._estimator.reset(at_rest)
         self._forget()
         self._gave_way[:] = self._flags[:] = 0
+        self._arrays["start"][:] = *y, at_rest
         self._flag[STAGE] = AWAITING_DISTURBANCES if self.disturbances else PLAIN
 
-    def _prepare(self, disturbance: ArrayLike | None, applied: ArrayLike | None) -> None:
-        """The estimator's update, with the optional signals. A bad value keeps the last one."""
+    def _prepare(self, disturbance: ArrayLike | None, applied: ArrayLike | None) -> bool:
+        """The estimator's update, with the optional signals. A bad value keeps the last one.
+
+        Returns False while there has been no good reading to start from.
+        """
         estimator, system, flag = self._estimator, self._system, self._flag
         if disturbance is None and self.disturbances:
             raise ValueError(f"Pass `disturbance`, with values for {list(self.disturbances)}.")
+        d = vector(
+            () if disturbance is None else disturbance,
+            self.disturbances,
+            "disturbance",
+            finite=False,
+        )
         good = True
-        if disturbance is not None:
-            d = vector(disturbance, self.disturbances, "disturbance", finite=False)
-        if applied is not None:
-            u = vector(applied, self.inputs, "applied", finite=False)
-        if flag[STAGE] == NEW:
+        if flag[STAGE] == NEW and not flag[BAD_SIGNALS]:
             estimator.u[:] = system.inputs.centre.clip(*self._bounds.inputs)
         if applied is not None:
-            np.copyto(estimator.u, u, where=(known := readable(system.inputs, u)))
-            good = bool(known.all())
+            good = _take(
+                estimator.u, vector(applied, self.inputs, "applied", finite=False), system.inputs
+            )
         if flag[STAGE] == NEW:
+            if not readable(system.outputs, estimator.y).all():
+                flag[BAD_SIGNALS] += 1
+                return False
             self._start(estimator.y.copy(), estimator.u.copy(), at_rest=applied is not None)
-        if disturbance is not None:
+        if self.disturbances:
             estimator.d[:] = self._measured
-            np.copyto(self._measured, d, where=(known := readable(system.disturbances, d)))
-            good = good and bool(known.all())
+            good &= _take(self._measured, self._unspiked(d), system.disturbances)
         if flag[STAGE] == AWAITING_DISTURBANCES:
-            estimator.d[:] = self._measured
-            estimator.reset()
+            reading, (*start, at_rest) = estimator.y.copy(), self._arrays["start"]
+            estimator.y[:], estimator.d[:] = start, self._measured
+            estimator.reset(bool(at_rest))
+            estimator.y[:] = reading
         flag[BAD_SIGNALS] = 0 if good else flag[BAD_SIGNALS] + 1
         flag[STAGE] = PLAIN if good and not self.disturbances else RUNNING
         self._observe()
+        return True
+
+    def _unspiked(self, d: Array) -> Array:
+        """A huge jump in a disturbance counts once the next reading is as far."""
+        before = self._arrays["disturbance_read"]
+        leap = HUGE_SPIKE * 2 * self._system.disturbances.spread
+        confirmed = (np.abs(before - self._measured) > leap) | (
+            self._flag[STAGE] == AWAITING_DISTURBANCES
+        )
+        result = np.where((np.abs(d - self._measured) > leap) & ~confirmed, np.nan, d)
+        before[:] = d
+        return result
 
     def _observe(self) -> None:
         self._estimator.update(learn=not self._flag[BAD_SIGNALS])
@@ -232,7 +263,7 @@ class ModelBased(Controller):
         self._flag[SABOTAGED] = 0
         self._forget()
         self._gave_way[:] = 0
-        self._move[:] = self._bounds.clip(self._estimator.u, self._estimator.u)
+        self._hold()
         if not np.isfinite(self._arrays["belief"]).all():
             self._estimator.reset(at_rest=False)
 
@@ -241,17 +272,21 @@ class ModelBased(Controller):
         if steps > self._settings["patience"]:
             last, handler = self._estimator.u, self._settings["on_failure"]
             self._move[:] = self._bounds.clip(
-                taken_over(handler, self.status, steps, self.inputs, last), last
+                taken_over(handler, self.status, steps, self.inputs, last, self._troubled()), last
             )
 
-    def _subjects(self) -> tuple[Any, ...]:
-        return (self._source,)
+    def _troubled(self) -> list[str]:
+        coasting = [
+            name for name, n in zip(self.outputs, self._estimator.watch.coasted, strict=True) if n
+        ]
+        return coasting or [*self.disturbances] or [*self.outputs, *self.inputs]
 
     def __getstate__(self) -> dict[str, Any]:
         """Buffers cannot be pickled or shared, so a copy is rebuilt and given the numbers."""
-        return {"model": self._source, "settings": self._settings, "arrays": dict(self._arrays)}
+        state = {"settings": self._settings, "derived": self._derived, "arrays": dict(self._arrays)}
+        return state | {"model": self._source}
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         type(self).__init__(self, state["model"], **state["settings"])
-        for name, array in state["arrays"].items():
-            self._arrays[name][:] = array
+        self._derived = state["derived"]
+        self._estimator.restore(state["arrays"])

@@ -17,7 +17,7 @@ from .ipopt import Ipopt
 from .limits import Bounds, Limits, RateLimits, numbers_by_name, ranges_around
 from .model_based import FALLBACK, PLAIN, RUNNING, STAGE, TOLD, ModelBased
 from .problem import Problem
-from .supervision import PATIENCE, Handler
+from .supervision import PATIENCE, Handler, check_supervision
 
 HORIZON, LONGEST_HORIZON = 20, 500
 MOVE_WEIGHT, TARGET_WEIGHT, SMALLEST_MOVE_WEIGHT = 0.1, 0.01, 1e-8
@@ -89,14 +89,21 @@ class MPC(ModelBased):
         self._kernels.append(self._fast.kernels)
         self._add_tightening(horizon)
         self._reference: Ipopt | None = None
+        self._growth = self._arrays.get("seen_grew")
         self._tuning = self._problem.tuning.views(self._arrays["tuning"])
         self._stages = self._problem.stage.views(self._arrays["stages"].reshape(horizon, -1))
         self._truth = self._arrays["truth"] = np.zeros(self._problem.states - len(self.inputs))
         self._configure(settings)
 
     def adjust(self, **settings: Any) -> None:
-        """Change settings in the middle of a run. Nothing is rebuilt, and the estimate is kept."""
+        """Change settings in the middle of a run. Nothing is rebuilt, and the estimate is kept.
+
+        A mapping changes only the signals that it names. None restores the default for all.
+        """
         merged = self._merged(settings)
+        for name, value in settings.items():
+            if isinstance(value, Mapping):
+                merged[name] = (self._settings[name] or {}) | dict(value)
         for name in STRUCTURAL:
             if merged.get(name) != self._settings.get(name):
                 raise ValueError(f"{name!r} cannot change during a run. Use `replace`.")
@@ -163,7 +170,7 @@ class MPC(ModelBased):
         penalties = _penalties(outputs.names, settings["priorities"])
         by_ipopt = position(settings["solver"], ("gauss-newton", "ipopt"), "solver") == 1
         tolerance = number(settings["tolerance"], "tolerance", above=0)
-        count(settings["patience"], "patience")
+        check_supervision(settings)
         self._set_bounds(bounds, t, settings["confidence"])
 
         ranges = dict(zip(inputs.names, map(tuple, bounds.inputs.T.tolist()), strict=True))
@@ -221,6 +228,8 @@ class MPC(ModelBased):
         return np.array([seen[0] - SEEN_MARGIN, seen[1] + SEEN_MARGIN])
 
     def _decide(self) -> bool:
+        if self._growth is not None and self._growth[0]:
+            self._growth[0], self._held = 0, None  # the next step takes in the wider range
         if not self._by_ipopt:
             if self._fast.solve():
                 return True

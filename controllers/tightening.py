@@ -31,14 +31,18 @@ LARGEST_BACK_OFF, LARGEST_SHARE_OF_ZONE = 1.0, 0.45
 
 
 class Tightening:
-    """Writes "margins", a row for each of `rows` steps. A plan's moves lead each row of "guess"."""
+    """Writes "margins", a row a step, or one without a horizon. Moves lead each row of "guess"."""
 
     def __init__(
-        self, source: Model | EquationPlant, system: System, rows: int, arrays: dict[str, Array]
+        self,
+        source: Model | EquationPlant,
+        system: System,
+        horizon: int | None,
+        arrays: dict[str, Array],
     ) -> None:
         self._source, self._arrays = source, arrays
-        self._steps = system.delay + OPEN_LOOP_STEPS
-        self._steps = self._steps if rows == 1 else min(self._steps, rows)
+        steps, rows = system.delay + OPEN_LOOP_STEPS, horizon or 1
+        self._steps = min(steps, horizon or steps)
         guess = arrays.setdefault("guess", np.zeros(len(system.inputs)))
         self.kernels = Kernels(
             _library(system.equations, self._steps, rows, guess.size // rows), arrays

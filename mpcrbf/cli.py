@@ -150,6 +150,9 @@ def identify(
 
     clock = _split(time)
     experiments = []
+    for file in files[1:]:
+        if not file.exists():
+            raise ValueError(f"There is no file {str(file)!r}. Separate column names by commas.")
     for file in files:
         data = read_data(
             file,

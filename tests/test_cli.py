@@ -1,9 +1,12 @@
+import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
-from mpcrbf import cli, load_model
+from mpcrbf import cli, load_model, read_data
+from mpcrbf.controllers import MPC
 from mpcrbf.workbench.scripts import bundled
 
 PLANTS = """
@@ -129,3 +132,19 @@ def test_the_pytest_fixture_and_its_update_flag(command, tmp_path):
     ]
     assert statuses == [1, 0, 0]
     assert (tmp_path / "test_tank.test_it.baseline.json").exists()
+
+
+def test_a_real_record_gives_a_model_that_drives_the_compiled_mpc(
+    command, shared_data, compiling, tmp_path
+):
+    record = shutil.copy(shared_data / "cascaded_tanks.csv", tmp_path)
+    assert command("identify cascaded_tanks.csv --inputs uEst --outputs yEst --dt 4")[0] == 0
+    model, test = (
+        load_model("mpcrbf-out/cascaded_tanks.model.json"),
+        read_data(record, ["uVal"], ["yVal"], dt=4),
+    )
+    assert np.sqrt(np.mean((model.simulate(test, 50) - test.y)[50:] ** 2)) < 0.5
+    mpc = MPC(model)
+    assert mpc.compile()
+    mpc.reset([5.5], [2.8])
+    assert mpc.step([5.5], {"yEst": 7})[0] > 3

@@ -33,7 +33,7 @@ DELAY_SECONDS = 0.3
 SUFFIX = ".dll" if os.name == "nt" else ".so"
 
 _failed_compilers: set[tuple[str, ...]] = set()
-_slots = threading.Semaphore(4)
+_slots, _starting = threading.Semaphore(4), threading.Lock()
 
 
 def compiler_command() -> tuple[str, ...]:
@@ -93,16 +93,17 @@ class Library:
         """Start the compile job if it is needed, and return the functions once they are there."""
         if self.load() or not (command := compiler_command()):
             return self.load()
-        if self._job is None:
-            self._job = threading.Thread(
-                target=self._run, args=(command, self._path()), daemon=True
-            )
-            self._job.start()
-            atexit.register(self._leave)
+        with _starting:
+            if (job := self._job) is None:
+                job = self._job = threading.Thread(
+                    target=self._run, args=(command, self._path()), daemon=True
+                )
+                job.start()
+                atexit.register(self._leave)
         if wait:
             self._due.set()
-            self._job.join()
-        if not self._job.is_alive() and not self.load():
+            job.join()
+        if not job.is_alive() and not self.load():
             self._job = None
             _failed_compilers.add(command)
             warnings.warn(

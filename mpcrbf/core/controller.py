@@ -91,7 +91,7 @@ class Controller(ABC):
 
     def replace(self, **settings: Any) -> Self:
         """A fresh controller with some settings changed."""
-        return type(self)(*self._subjects(), **self._merged(settings))
+        return type(self)(**self._merged(settings))
 
     def tuning_ranges(self) -> dict[str, tuple[float, float]]:
         """What `tune` searches by default. If empty, each float in `settings`, a hundredfold."""
@@ -113,10 +113,6 @@ class Controller(ABC):
     def memory(self) -> list[Array]:
         """The arrays that hold all that changes from step to step, for `to_control`."""
         raise TypeError(f"{type(self).__name__} must define `memory` to become a system.")
-
-    def _subjects(self) -> tuple[Any, ...]:
-        """The constructor's positional arguments."""
-        return ()
 
     def _merged(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         settings = self.settings

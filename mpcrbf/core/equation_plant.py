@@ -33,7 +33,15 @@ class EquationPlant(Plant):
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         require_distinct(names_of([*self.states, *self.inputs, *self.parameters]))
-        self._cached_equations  # noqa: B018 - report a mistake in the equations now
+        try:
+            self._cached_equations  # noqa: B018 - report a mistake in the equations now
+        except Exception as error:
+            if "truth value" not in str(error):
+                raise
+            raise ValueError(
+                "The equations use `if`, `min` or `max` on a symbol. Use casadi.if_else, "
+                "casadi.fmin and casadi.fmax."
+            ).with_traceback(error.__traceback__) from None
 
     def derivatives(self, v: Fields) -> Sequence[Expr]:
         raise ValueError(f"{type(self).__name__} needs `derivatives` or `update`.")

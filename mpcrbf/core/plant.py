@@ -52,7 +52,8 @@ class Plant(ABC):
             raise ValueError(f"{type(self).__name__} needs `inputs` and `outputs`, as Signals.")
         require_distinct(names_of([*self.inputs, *self.outputs, *self.parameters]))
         self.dt = number(self.dt if dt is None else dt, "dt", above=0)
-        self.measured = tuple(self.measured if measured is None else measured)
+        measured = self.measured if measured is None else measured
+        self.measured = (measured,) if isinstance(measured, str) else tuple(measured)
         for name in self.measured:
             position(name, names_of(self.parameters), "parameter")
         if not isinstance(noise, Mapping):

@@ -69,7 +69,9 @@ def distilled(trainer: Trainer, members: list[Candidate], iterations: int) -> Ca
     pupil = replace(trainer, records=lessons).train(design, iterations).fit.on(segments)
     if pupil.error > 2 * typical:
         return None
-    return Candidate(design, pupil, stand_in=members[0].design)
+    return Candidate(
+        design, pupil, members[0].design, float(np.quantile([m.score for m in members], 0.25))
+    )
 
 
 def _covering(designs: list[Design]) -> Design:

@@ -13,7 +13,7 @@ from ..core.signals import vector
 from ..core.system import Equations, System, imbalance
 from ..core.types import Array
 from .kalman import Belief, belief_numbers, belief_record, noise_numbers, noise_symbols
-from .watch import judge, watch_record
+from .watch import judge, readable, watch_record
 
 PASSING_SHARE, LASTING_SHARE = 0.01, 1.0
 """How a trend in the errors is put down to a passing and to a lasting disturbance."""
@@ -53,6 +53,10 @@ class Estimator:
         self.watch = self._watch.views(self.arrays["watch"])
         self.d[:] = system.disturbances.centre
 
+    def restore(self, arrays: dict[str, Array]) -> None:
+        for name, array in arrays.items():
+            self.arrays[name][:] = array
+
     def read(self, y: ArrayLike) -> None:
         if type(y) is not np.ndarray or y.shape != self.y.shape:
             y = vector(y, self.system.outputs.names, "y", finite=False)
@@ -65,7 +69,9 @@ class Estimator:
     def reset(self, at_rest: bool = True) -> None:
         """Start from `y`, `u` and `d`. At rest, b is whatever makes them an equilibrium."""
         system, equations = self.system, self.system.equations
-        y = np.nan_to_num(system.outputs.scale(self.y), posinf=0, neginf=0)
+        y = system.outputs.scale(
+            np.where(readable(system.outputs, self.y), self.y, system.outputs.centre)
+        )
         u, d = system.inputs.scale(self.u), system.disturbances.scale(self.d)
         theta, estimated = self.arrays["theta"], equations.estimated
 

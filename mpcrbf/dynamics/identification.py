@@ -83,12 +83,7 @@ def identify(
             linear = best if best.design.populations == 1 else linear
         report("held-out checks")
         model = validated(material, everything, best, linear, refine)
-        found, chosen_freely = model.held_out, populations is None and network is None
-        if (
-            chosen_freely
-            and best is not linear
-            and geometric_mean(found.errors / found.linear_errors) > 1
-        ):
+        if populations is None and network is None and refine and _overfitted(model, best, linear):
             best = search.finished(linear)
             model = validated(material, everything, best, best, refine)
     require_response(
@@ -99,6 +94,15 @@ def identify(
     )
     notes = _notes(model, lead is None, search.closed_loop, populations is None)
     return replace(model, notes=(*spikes, *notes), seed=seed)
+
+
+def _overfitted(model: Model, best: Candidate, linear: Candidate) -> bool:
+    """Held-out errors and the search's scores count equally, unless the latter are far-fetched."""
+    if best is linear:
+        return False
+    ratio = geometric_mean((model.held_out.errors + 1e-12) / (model.held_out.linear_errors + 1e-12))
+    trusted = best.stand_in is not None or best.optimism < 3
+    return ratio * (best.score / linear.score if trusted else 1) > 1
 
 
 def _short_windows(design: Design) -> list[Design]:
@@ -116,6 +120,10 @@ def _notes(model: Model, detected: bool, closed_loop: bool, sized: bool) -> tupl
         and detected,
         "The inputs follow the outputs, as under feedback.": closed_loop,
         "The data support no more than a linear model.": model.recurrence.linear and sized,
+        "Do not control with this model: on held-out data it does little better than a constant. "
+        "Look for a missing input or disturbance, or make larger moves.": (
+            model.held_out.errors > 0.8
+        ).any(),
     }
     return tuple(note for note, applies in notes.items() if applies)
 

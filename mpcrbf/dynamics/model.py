@@ -12,9 +12,8 @@ from numpy.typing import ArrayLike
 from ..core.figures import Target
 from ..core.files import PathLike
 from ..core.report import Reportable, Summary
-from ..core.signals import count, label, position, probability, vector
+from ..core.signals import count, position, probability, vector
 from ..core.system import Group, Noise, System, equilibrium
-from ..core.tables import Table, shown
 from ..core.types import Array, Mask
 from ..data.dataset import Dataset
 from ..data.window import Window
@@ -24,6 +23,7 @@ from .forecasting import Track, filtered, forecasts, free_run, settled_state
 from .physics import Physics
 from .recurrence import Recurrence
 from .reserves import Reserves
+from .summary import summary_of
 from .validation import Validation, ahead
 
 if TYPE_CHECKING:
@@ -214,7 +214,7 @@ class Model(Reportable):
             np.concatenate([getattr(g, part) for g in groups]) for part in ("centre", "spread")
         )
         mixture = self.mixture.unscaled(centre[signals], spread[signals])
-        return rules_of(mixture, self._regressors(), [f"{name}[k+1]" for name in learned.names])
+        return rules_of(mixture, self.regressors, [f"{name}[k+1]" for name in learned.names])
 
     def save(self, path: PathLike) -> None:
         from .storage import save_model
@@ -232,8 +232,11 @@ class Model(Reportable):
                 f"The model steps by {self.dt:g} but the data by {data.dt:g}. "
                 "Give the data's `dt`, or resample them."
             )
-        if set(data.outputs) == set(self.outputs) and data.outputs != self.outputs:
-            raise ValueError(f"Give the outputs in the model's order: {list(self.outputs)}.")
+        given, own = ([name.casefold() for name in some] for some in (data.outputs, self.outputs))
+        if set(given) & set(own) and given != own:
+            raise ValueError(
+                f"Give exactly the model's outputs, in its order: {list(self.outputs)}."
+            )
         y = _scaled(self.y, data.outputs, data.y, "outputs")
         u = _scaled(self.u, data.inputs, data.u, "inputs")
         d = _scaled(self.d, data.disturbances, data.d, "measured disturbances")
@@ -257,45 +260,7 @@ class Model(Reportable):
         return self
 
     def summary(self) -> Summary:
-        kind = "linear" if self.recurrence.linear else f"{self.populations} populations"
-        found, window = self.held_out, ", ".join(self._regressors())
-        errors = zip(self.outputs, self.y.spread, found.errors, found.linear_errors, strict=True)
-        rows = [
-            [
-                label(name, self.units.get(name, "")),
-                shown(error * spread),
-                f"{error:.1%}",
-                f"{linear:.1%}",
-            ]
-            for name, spread, error, linear in errors
-        ]
-        table = Table(
-            f"Model ({kind}), on held-out data",
-            ["output", "RMSE", "of its spread", "linear model"],
-            rows,
-        )
-        settings = {"populations": self.populations, "dt": self.dt, "lead": self.lead} | vars(
-            self.window
-        )
-        ranges = {
-            n: (low, high)
-            for g in (self.u, self.d, self.y)
-            for n, low, high in zip(g.names, g.low, g.high, strict=True)
-        }
-        facts = {
-            "held_out_rmse": dict(zip(self.outputs, found.errors * self.y.spread, strict=True))
-        }
-        sections: dict[str, dict[str, Any]] = {
-            "model": settings | {"seed": self.seed},
-            "training range": ranges,
-        }
-        return Summary(
-            f"Model of {', '.join(self.outputs)}",
-            [table],
-            [f"It reads {window}.", *self.notes],
-            sections,
-            facts,
-        )
+        return summary_of(self)
 
     def _sheet(self) -> tuple[Sequence[str], Iterable[Sequence[Any]]]:
         found = self.held_out
@@ -312,15 +277,19 @@ class Model(Reportable):
         )
         return mismatch, replace(self.y, names=tuple(f"next {n} by physics" for n in self.outputs))
 
-    def _regressors(self) -> list[str]:
+    @property
+    def regressors(self) -> list[str]:
         learned, known = self._learned_signals()
         return self.window.labels(learned.names + self.inputs + self.disturbances + known.names)
 
 
 def _scaled(group: Group, names: tuple[str, ...], values: Array, kind: str) -> Array:
     """Columns match by name. A record that shares no name with the model matches by position."""
-    if set(names) & set(group.names):
-        values = values[:, [position(name, names, "column") for name in group.names]]
+    folded, wanted = ([name.casefold() for name in some] for some in (names, group.names))
+    if set(names) >= set(group.names):
+        values = values[:, [names.index(name) for name in group.names]]
+    elif set(folded) & set(wanted):
+        values = values[:, [position(name, folded, "column") for name in wanted]]
     elif len(names) != len(group):
         raise ValueError(
             f"The model's {kind} are {list(group.names)}; the data have {list(names)}."

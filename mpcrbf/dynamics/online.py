@@ -65,5 +65,4 @@ class OnlineLearner:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         OnlineLearner.__init__(self, state["model"])
-        for name, array in state["arrays"].items():
-            self._estimator.arrays[name][:] = array
+        self._estimator.restore(state["arrays"])

@@ -14,6 +14,7 @@ from itertools import pairwise
 
 import numpy as np
 from scipy.linalg import block_diag
+from scipy.linalg.lapack import dpotrf, dpotri, dpotrs
 
 from ..core.types import Array
 from ..networks.basis import Gates, is_linear
@@ -165,7 +166,7 @@ class _Linearised:
         if (free := np.trace(self.local)) < 0.5:
             return
         (hessian, gradient, _, _), (prior, pull) = self.normal.reduced(0.0), self.prior()
-        covariance = _solve(hessian + prior, np.eye(len(prior)))
+        covariance = _solve(hessian + prior)
         # Sizes where the search is heading: an unfinished fit would understate them.
         goal = _offset(self.fit) - covariance @ (gradient + pull)
         goal, shift = np.split(goal, [self.fit.weights.size])
@@ -232,10 +233,18 @@ def _chunks(fit: Fit, segments: slice) -> list[slice]:
     return [slice(start, min(start + each, segments.stop)) for start in starts]
 
 
-def _solve(matrix: Array, right: Array) -> Array:
-    """For a matrix that is positive definite but for rounding."""
-    ridge = (1e-14 * np.abs(matrix.diagonal()).max() + 1e-30) * np.eye(len(matrix))
-    return np.linalg.solve(matrix + ridge, right).astype(float, copy=False)
+def _solve(matrix: Array, right: Array | None = None) -> Array:
+    """For a matrix that is positive definite but for rounding; without `right`, its inverse."""
+    ridge = 1e-14 * np.abs(matrix.diagonal()).max() + 1e-30
+    for _ in range(16):
+        factor, failed = dpotrf(matrix + ridge * np.eye(len(matrix)), overwrite_a=True)
+        if not failed:
+            break
+        ridge *= 10
+    if right is not None:
+        return np.asarray(dpotrs(factor, right)[0])
+    upper = dpotri(factor)[0]
+    return np.asarray(upper + np.triu(upper, 1).T)
 
 
 def _memory(residuals: Array) -> Array:

@@ -62,6 +62,7 @@ class Placement:
         self._centres = numbers.centres.reshape(len(self._sharpness), -1)
         self._window, self._seen = arrays["window"], arrays.setdefault("seen", seen)
         self._visits = arrays["visits"] = self._trusted * TRUST_STEPS
+        self._grew = arrays["seen_grew"] = np.zeros(1)
         self._uncovered = arrays["uncovered"] = np.zeros(1)
 
     @property
@@ -83,7 +84,9 @@ class Placement:
         if distances[r := int(distances.argmin())] < REACH:
             self._visits[r] += 1
             self._trusted[r] = self._visits[r] >= TRUST_STEPS
-            self._seen[:] = np.minimum(self._seen[0], x), np.maximum(self._seen[1], x)
+            if ((x < self._seen[0]) | (x > self._seen[1])).any():
+                self._seen[:] = np.minimum(self._seen[0], x), np.maximum(self._seen[1], x)
+                self._grew[0] = 1
             return None
         # Once all are placed, only a long stay is worth giving up the least visited one.
         if waited < (TRUST_STEPS if placed.all() else SETTLING_STEPS):

@@ -12,9 +12,10 @@ from .training import FREE_RUN, SMOOTH, Candidate, Design, Trainer
 POPULATIONS = (4, 8, 12, 16)
 FEW, SOME, MANY = 5, 10, 24
 """Iterations of refinement."""
-EFFORT, EFFORT_PER_SIGNAL = 5.0, 6.5
+EFFORT, EFFORT_PER_SIGNAL = 6.0, 6.0
 """Nominal seconds for one input and one output, and for each further signal."""
 MOST_PARAMETERS = 900
+LEAST_RICHNESS = 3e-4
 EXACT = 2e-6
 NONLINEAR_GAIN = 0.95
 LEAD_GAIN, LEAD_GAIN_IN_CLOSED_LOOP = 0.9, 0.5
@@ -225,9 +226,12 @@ class Search:
         return design.populations * (design.window.size + 1) * columns
 
     def _affordable(self, design: Design) -> bool:
-        return self._parameters(design) <= min(
-            MOST_PARAMETERS, self.trainer.windows(design) * self.outputs / 4
-        )
+        most = min(MOST_PARAMETERS, self.trainer.windows(design) * self.outputs / 4)
+        if self._parameters(design) > most:
+            return False
+        # Lags that the test cannot tell apart would fit its few frequencies, and no others.
+        many = design.populations == 1 and max(design.window.driver_lags) > 2
+        return not many or self.trainer.richness(design) > LEAST_RICHNESS
 
 
 def _handicap(design: Design) -> float:

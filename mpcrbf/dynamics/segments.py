@@ -131,8 +131,9 @@ class Segments:
         flat = y.reshape(-1, len(self))
         x = np.empty((self.length, self.window.size, len(self)))
         x[:, fed:] = self.driven.transpose(1, 2, 0)
-        for k, row in enumerate(y[depth:]):
-            flat[k * outputs :].take(self.feedback, axis=0, out=x[k, :fed], mode="clip")
-            np.maximum(basis.predict(x[k].T, weights).T, -self.reach, out=row)
-            np.minimum(row, self.reach, out=row)
+        predict, feedback, reach = basis.predictor(weights), self.feedback, self.reach
+        for k, (row, window) in enumerate(zip(y[depth:], x, strict=True)):
+            flat[k * outputs :].take(feedback, axis=0, out=window[:fed], mode="clip")
+            np.maximum(predict(window), -reach, out=row)
+            np.minimum(row, reach, out=row)
         return np.ascontiguousarray(y.transpose(2, 0, 1))

@@ -46,6 +46,7 @@ class Candidate:
     fit: Fit
     stand_in: Design | None = None
     """For a committee's pupil: the member design whose held-out errors stand in for its own."""
+    inherited_score: float | None = None
 
     @cached_property
     def error(self) -> float:
@@ -66,6 +67,8 @@ class Candidate:
     @property
     def score(self) -> float:
         """The free-run error to expect on data left out of the fit."""
+        if self.inherited_score is not None:
+            return self.inherited_score
         return max(self.error, 1e-6) * self.optimism
 
 
@@ -89,6 +92,12 @@ class Trainer:
         """How many whole windows of measurements the records hold."""
         segments = self.segments(design)
         return len(segments.measured()[0]) if len(segments) else 0
+
+    def richness(self, design: Design) -> float:
+        """The least variance in any mix of one driver's lags: near 0 for a smooth signal."""
+        x, window = self.segments(design).measured()[0], design.window
+        blocks = np.hsplit(x[:, window.fed_back :], np.cumsum(window.driver_lags))[:-1]
+        return min(float(np.linalg.eigvalsh(np.atleast_2d(np.cov(b.T)))[0]) for b in blocks)
 
     def train(self, design: Design, iterations: int) -> Candidate:
         x, y = self.segments(design).measured()

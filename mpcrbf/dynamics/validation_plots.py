@@ -97,11 +97,16 @@ def _draw_gain(axis: Axes, model: "Model", found: Validation, driver: int, outpu
     levels = np.linspace(low[driver], high[driver], 41)
     held = np.where(np.arange(len(centre)) == driver, levels[:, None], centre)
     settled = [model.steady_state(row)[output] for row in held]
+    found_any = (
+        np.abs(np.array(settled) - model.y.centre[output]) < 5 * model.y.spread[output]
+    ).any()
     seen = found.cloud[:, driver] * spread[driver] + centre[driver]
     y = model.y.unscale(found.cloud[:, len(centre) :])[:, output]
     axis.plot(seen, y, ".", color="grey", alpha=0.4, markersize=3, label="training data")
     axis.set_ylim(axis.get_ylim())
-    axis.plot(levels, settled, color=colour(0), label="steady state")
+    axis.plot(
+        levels, settled, color=colour(0), label="steady state" if found_any else "no steady state"
+    )
     name = (model.inputs + model.disturbances)[driver]
     axis.set(title="Gain, and where the data lie", xlabel=_named(model, name))
     axis.set_ylabel(_named(model, model.outputs[output]))

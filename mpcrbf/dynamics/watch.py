@@ -9,11 +9,12 @@ from ..core.kernel import Fields, Record, clip, positive
 from ..core.system import Group
 from ..core.types import Array, Expr, Mask
 
-IMPOSSIBLE = 1e4
+IMPOSSIBLE = 500.0
 """No reading this many standard deviations from the expected one is ever believed."""
 SPIKE, SMALLEST_SPIKE, HUGE_SPIKE = 6.0, 0.05, 5.0
 """In deviations of the prediction error, then twice in the output's standard deviations."""
 SMALLEST_MISSED_MOVE = 0.1
+NOISE_FREE = 1e-7
 TREND_RATE, SURPRISE_RATE, LEVEL_RATE = 0.3, 0.05, 0.1
 
 
@@ -63,6 +64,10 @@ def judge(y: Expr, expected: Expr, variance: Expr, past: Fields, noise: Fields) 
     lasting = error * past.suspect > 0.3 * past.suspect**2
     confirmed = ca.logic_and(lasting, ca.logic_or(size < HUGE_SPIKE, past.strikes >= 2))
     confirmed = ca.logic_or(confirmed, ca.logic_and(past.strikes >= 2, size < HUGE_SPIKE))
+    # A sensor that fails to a rail repeats itself exactly. Only a noise-free one may do that.
+    railed = ca.logic_and(repeated, noise.sensor > NOISE_FREE)
+    railed = ca.logic_and(railed, size > ca.if_else(noise.resolution > 0, HUGE_SPIKE, 0))
+    confirmed = ca.logic_and(confirmed, ca.logic_not(railed))
     spike = ca.logic_and(legible, ca.logic_and(far, ca.logic_not(confirmed)))
     used = ca.logic_and(legible, ca.logic_not(ca.logic_or(frozen, spike)))
     fresh = ca.logic_and(used, ca.logic_not(ca.logic_and(repeated, noise.resolution == 0)))

@@ -1,6 +1,7 @@
 """Fixed basis functions. Every network here is y = features(x) @ weights."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,7 +9,7 @@ import casadi as ca
 import numpy as np
 
 from ..core.types import Array, Expr
-from .mixture import Mixture, monomials, softmax
+from .mixture import SMALLEST_LOG_RATIO, Mixture, monomials, softmax
 
 
 class Basis(ABC):
@@ -29,7 +30,11 @@ class Basis(ABC):
         """The CasADi twin of `predict`, for one column x."""
 
     def predict(self, x: Array, weights: Array) -> Array:
-        return self.features(x) @ weights
+        return self.predictor(weights)(x.T).T
+
+    def predictor(self, weights: Array) -> Callable[[Array], Array]:
+        """`predict` on columns, with the set-up done once, for a loop that calls it often."""
+        return lambda columns: weights.T @ self.features(columns.T).T
 
     def slopes(self, x: Array, weights: Array, columns: int) -> Array:
         """dy/dx for the first `columns` inputs, of shape (rows, outputs, columns)."""
@@ -120,14 +125,34 @@ class Gates(Basis):
             else gates
         )
 
-    def predict(self, x: Array, weights: Array) -> Array:
+    def predictor(self, weights: Array) -> Callable[[Array], Array]:
         if not self.local_linear:
-            return super().predict(x, weights)
-        if len(self) == 1:
-            linear: Array = x @ weights[1:] + weights[0]
-            return linear
-        affine = _affine(x)
-        return _blend(self._gates(x, affine), self._local(affine, weights)).T
+            return super().predictor(weights)
+        size, outputs = len(self), weights.shape[1]
+        models = weights.reshape(size, -1, outputs).transpose(2, 0, 1).reshape(outputs * size, -1)
+        stacked = np.vstack([models, self.shape]) if self.affine and size > 1 else models
+        offsets, slopes = stacked[:, :1], np.ascontiguousarray(stacked[:, 1:])
+
+        def linear(columns: Array) -> Array:
+            values: Array = slopes @ columns
+            values += offsets
+            return values
+
+        def blended(columns: Array) -> Array:
+            values = linear(columns)
+            gates = (
+                values[len(models) :]
+                if len(values) > len(models)
+                else self.shape @ monomials(columns.T)
+            )
+            gates -= np.maximum.reduce(gates)
+            np.exp(np.maximum(gates, SMALLEST_LOG_RATIO, out=gates), out=gates)
+            local = values[: len(models)].reshape(outputs, size, -1)
+            local *= gates
+            result: Array = np.add.reduce(local, axis=1) / np.add.reduce(gates)
+            return result
+
+        return linear if size == 1 else blended
 
     def expression(self, x: Expr, shape: Expr, weights: Expr) -> Expr:
         affine = ca.vertcat(1, x)

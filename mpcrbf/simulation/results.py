@@ -156,7 +156,8 @@ def metrics_table(scores: Mapping[str, Mapping[str, float]], caption: str = "") 
 
     def signal(name: str, line: int) -> str:
         keys = groups.get(name, [])
-        return keys[line][len(name) + 1 : -1] if line < len(keys) else ""
+        only = "tracked output" if name == "iae" else "input"
+        return keys[line][len(name) + 1 : -1] or only if line < len(keys) else ""
 
     rows = []
     for controller, values in scores.items():

@@ -61,6 +61,7 @@ class Scenario:
         for controller in self.controllers.values():
             Wiring.of(controller, self.plant)
         self._drawn(np.random.default_rng(0))
+        self._check_times()
         keys = self.metric_names
         for name, value in self.requirements.items():
             if isinstance(value, Mapping):
@@ -122,6 +123,17 @@ class Scenario:
         }
         return {"scenario": own | more, "plant": nominal, **settings}
 
+    def _check_times(self) -> None:
+        """A schedule that lies wholly after the end is most likely in the wrong unit."""
+        schedules = {**self.setpoints, **self.disturbances}
+        firsts = {repr(n): min(s) for n, s in schedules.items() if isinstance(s, Mapping)}
+        for what, time in (firsts | {f"a {f.kind} fault": f.start for f in self.faults}).items():
+            if time > self.duration:
+                raise ValueError(
+                    f"The first time for {what}, {time:g}, is after the duration of "
+                    f"{self.duration:g}. Give both in the plant's time unit."
+                )
+
     def _drawn(self, rng: np.random.Generator) -> dict[str, float]:
         drawn, parameters = {}, self.plant.parameters
         for name, spread in self.uncertain.items():
@@ -139,7 +151,7 @@ class Scenario:
         return replace(self, **changes)
 
     def conditions(self, plant: Plant, rng: np.random.Generator) -> Conditions:
-        samples, y = self.samples, plant.start()[1]
+        samples, y = self.samples, self.plant.start()[1]
         setpoints = np.full((samples, len(plant.outputs)), np.nan)
         for name, schedule in self.setpoints.items():
             at = position(name, names_of(plant.outputs), "output")

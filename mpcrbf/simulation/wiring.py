@@ -1,5 +1,6 @@
 """Connecting a controller's signals to a plant's."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -20,6 +21,10 @@ class Wiring:
 
     @classmethod
     def of(cls, controller: Controller, plant: Plant) -> "Wiring":
+        if isinstance(controller, type):
+            raise TypeError(
+                f"Give a controller, such as {controller.__name__}(model), not its class."
+            )
         if not all(callable(getattr(controller, name, None)) for name in ("reset", "step")):
             raise TypeError(f"A controller needs `reset` and `step`; {controller!r} lacks them.")
         dt = getattr(controller, "dt", None)
@@ -30,6 +35,10 @@ class Wiring:
             )
         inputs, outputs = (getattr(controller, group, ()) for group in ("inputs", "outputs"))
         known = getattr(controller, "disturbances", ()) if inputs else plant.measured
+        if known and not plant.measured:
+            raise ValueError(
+                f"The controller needs {list(known)}. Give the plant measured={list(known)}."
+            )
         measured = _matched(known, plant.measured, "measured disturbance") if known else []
         return cls(
             _matched(inputs, names_of(plant.inputs), "input"),
@@ -40,7 +49,11 @@ class Wiring:
 
 
 def _matched(own: Sequence[str], known: Sequence[str], kind: str) -> list[int]:
-    """By name; or by position, for a controller that shares no name with the plant."""
-    if not own or (len(own) == len(known) and not set(own) & set(known)):
+    """By name. Order alone counts only where nothing can be crossed: for one signal, or for the
+    numbered names of a Dataset that was given none."""
+    numbered = all(re.fullmatch(rf"[uyd]{i + 1}", name) for i, name in enumerate(own))
+    if not own or (
+        len(own) == len(known) and not set(own) & set(known) and (numbered or len(own) == 1)
+    ):
         return list(range(len(known)))
     return [position(name, known, f"plant {kind}") for name in own]

@@ -8,8 +8,9 @@ from ..core.figures import Target, colour, picture
 from ..simulation.plots import add_legend, draw_frame
 from ..simulation.results import Results
 from .pool import stride
+from .search import combined
 from .trials import Trials, quantiles
-from .tuning import Tuning, combined
+from .tuning import Tuning
 
 
 def plot_trials(trials: Trials, path: Target) -> Figure:

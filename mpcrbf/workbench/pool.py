@@ -5,6 +5,7 @@ in whatever batches it is done.
 """
 
 import functools
+import itertools
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -73,22 +74,26 @@ class Pool:
     def map(self, jobs: Sequence[Job]) -> Iterator[Outcome]:
         """The outcomes, in the jobs' order."""
         if self._seconds is None:
-            sample = jobs[: len(self._scenario.controllers)]
-            self._seconds = self._timed(sample)
+            # The first few run here, and show what the rest will cost.
+            sample, jobs = (
+                jobs[: len(self._scenario.controllers)],
+                jobs[len(self._scenario.controllers) :],
+            )
+            self._seconds, outcomes = self._timed(sample)
             if self._seconds * self._expected > WORTH_COMPILING:
                 for name in {job.controller for job in sample}:
                     getattr(self._scenario.controllers[name], "compile", bool)()
-                self._seconds = self._timed(sample)
+                self._seconds = self._timed(sample)[0]
+            return itertools.chain(outcomes, self.map(jobs) if jobs else ())
         long = self._seconds * self._expected > WORTH_SPREADING and self._seconds * len(jobs) > 0.05
         if self._cluster is None and (self._workers == 1 or (self._workers is None and not long)):
             return (_outcome(self._scenario, job) for job in jobs)
         return self._spread(jobs, self._seconds)
 
-    def _timed(self, jobs: Sequence[Job]) -> float:
+    def _timed(self, jobs: Sequence[Job]) -> tuple[float, list[Outcome]]:
         started = perf_counter()
-        for job in jobs:
-            _outcome(self._scenario, job)
-        return (perf_counter() - started) / len(jobs)
+        outcomes = [_outcome(self._scenario, job) for job in jobs]
+        return (perf_counter() - started) / len(jobs), outcomes
 
     def _spread(self, jobs: Sequence[Job], seconds: float) -> Iterator[Outcome]:
         import joblib

@@ -7,6 +7,7 @@ model that it gives pass, and a cap, so that a wide spread cannot hide a real lo
 
 import json
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,7 @@ class Check:
     worse: list[list[str]]
     problems: list[str]
     recorded: bool = False
+    notes: Sequence[str] = ()
 
     @property
     def passed(self) -> bool:
@@ -56,10 +58,11 @@ class Check:
 
     def __repr__(self) -> str:
         if self.passed:
-            return f"Recorded {self.baseline}." if self.recorded else f"As good as {self.baseline}."
+            verdict = "Recorded" if self.recorded else "As good as"
+            return "\n".join([f"{verdict} {self.baseline}.", *self.notes])
         header = ["controller", "metric", "baseline", "now", "change", "allowed"]
         table = [f"Worse than {self.baseline}:", text_table(header, self.worse, left=2)]
-        return "\n".join(table * bool(self.worse) + self.problems)
+        return "\n".join([*table * bool(self.worse), *self.problems, *self.notes])
 
 
 def check(
@@ -80,22 +83,51 @@ def check(
     path = Path(baseline or Path(str(loaded.script)).with_suffix(".baseline.json"))
     if update:
         trials = run_trials(loaded, SEEDS if seeds is None else seeds, workers=workers)
-        if not trials.unmet:
-            header = {"format": FORMAT, "version": VERSION, "seeds": len(trials.seeds)}
-            write_file(path, json_text(header | {"controllers": _record(trials)}))
-        return Check(path, [], trials.unmet, recorded=not trials.unmet)
+        always = [
+            name for name, failed in trials.failures.items() if len(failed) == len(trials.seeds)
+        ]
+        if problems := trials.unmet + _failures(trials) * bool(always):
+            return Check(path, [], ["The baseline was not recorded.", *problems])
+        header = {"format": FORMAT, "version": VERSION, "seeds": len(trials.seeds)}
+        write_file(
+            path, json_text(header | {"judged_by": _terms(loaded), "controllers": _record(trials)})
+        )
+        return Check(path, [], [], recorded=True, notes=_failures(trials))
     if not path.exists():
         how = "`mpcrbf check SCENARIO --update`, or `pytest --mpcrbf-update`"
         return Check(path, [], [f"There is no baseline at {path}. Record one with {how}."])
-    count, before = _read(path)
+    count, terms, before = _read(path)
     trials = run_trials(loaded, count, workers=workers)
     worse, problems = _compare(loaded, before, _record(trials), count)
-    failures = [
-        f"{n}, seed {s}: {text}"
-        for n, found in trials.failures.items()
-        for s, text in list(found.items())[:1]
+    return Check(
+        path,
+        worse,
+        _changed_terms(terms, _terms(loaded)) + problems + trials.unmet,
+        notes=_failures(trials),
+    )
+
+
+def _failures(trials: Trials) -> list[str]:
+    return [
+        f"{name} failed on {len(found)} seeds. On seed {seed}: {text}"
+        for name, found in trials.failures.items()
+        for seed, text in list(found.items())[:1]
     ]
-    return Check(path, worse, problems + trials.unmet + failures * bool(worse))
+
+
+def _terms(scenario: Scenario) -> dict[str, str]:
+    """What the metrics are measured against. Loosening any of it would hide a regression."""
+    limits = zip(names_of(scenario.plant.outputs), scenario.yardstick.output_limits.T, strict=True)
+    terms = {f"limit of {name}": f"{low:.8g} to {high:.8g}" for name, (low, high) in limits}
+    return {"number of samples": str(scenario.samples), **terms}
+
+
+def _changed_terms(before: dict[str, str], now: dict[str, str]) -> list[str]:
+    return [
+        f"The {name} was {before.get(name)} and is {now.get(name)}. If meant, update the baseline."
+        for name in before | now
+        if before.get(name) != now.get(name)
+    ]
 
 
 def _record(trials: Trials) -> Record:
@@ -111,12 +143,12 @@ def _record(trials: Trials) -> Record:
                     quantiles(values, 0.5) if family(key) == "settling_time" else np.nanmean(values)
                 )
                 finite = values[np.isfinite(values)]
-                deviation = finite.std() if len(finite) == len(values) else math.inf
+                deviation = finite.std() if len(finite) else 0.0
                 record[name][key] = f"{level:.4g} ± {deviation:.2g}"
     return record
 
 
-def _read(path: Path) -> tuple[int, Record]:
+def _read(path: Path) -> tuple[int, dict[str, str], Record]:
     try:
         document = json.loads(path.read_bytes())
         newer = document["format"] == FORMAT and document["version"] > VERSION
@@ -124,7 +156,7 @@ def _read(path: Path) -> tuple[int, Record]:
             for metrics in document["controllers"].values():
                 for text in metrics.values():
                     _parsed(text)
-            return int(document["seeds"]), document["controllers"]
+            return int(document["seeds"]), dict(document["judged_by"]), document["controllers"]
     except (AttributeError, LookupError, TypeError, ValueError):
         raise ValueError(
             f"{path} is damaged, or is not a baseline. Restore it, or record it again."
@@ -166,12 +198,13 @@ def _tolerance(scenario: Scenario, key: str, level: float, spread: float) -> flo
     outputs = scenario.plant.outputs
     signal = key.partition("[")[2][:-1] or next(iter(scenario.setpoints), "")
     noise = dict(zip(names_of(outputs), (s.noise for s in outputs), strict=True)).get(signal, 0.0)
+    size = float(np.abs(scenario.plant.start()[1]).max())
     # Figures that are near zero also get a margin in their own units.
     margins = {
         "overshoot": 3.0,
         "settling_time": 5 * scenario.plant.dt,
-        "offset": noise + 1e-9,
+        "offset": noise + 1e-9 * size,
         "rejected": 1.0,
     }
     relative = min(max(spread, floor * level), cap * level) if 0 < level < math.inf else 0.0
-    return relative + margins.get(family(key), 1e-12)
+    return relative + margins.get(family(key), 0.0)

@@ -1,6 +1,6 @@
-"""Searching a controller's settings: differential evolution, then Nelder-Mead from the best."""
+"""Tuning a controller on a scenario, and what that gives back."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -13,11 +13,11 @@ from ..core.report import Reportable, Summary
 from ..core.signals import count, position
 from ..core.tables import Table
 from ..core.types import Array
-from ..simulation.metrics import family
 from ..simulation.requirements import ceilings, matching, unmet
 from ..simulation.results import metrics_table
 from ..simulation.scenario import Scenario
 from .pool import Job, Pool
+from .search import FAILED, Candidate, Search
 from .space import Ranges, Space
 from .trials import quantiles
 
@@ -25,22 +25,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_CANDIDATES, FRESH_SEEDS = 100_000, 10
-INFEASIBLE, FAILED = 1e3, 1e6
-SAFETY = 3.0
-"""A requirement must hold this many deviations above the mean, to hold on unseen seeds too."""
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """`scores` are means over the seeds. `merit` is what the search lowers."""
-
-    values: dict[str, float]
-    scores: dict[str, float]
-    merit: float
-
-    @property
-    def feasible(self) -> bool:
-        return self.merit < INFEASIBLE
 
 
 def tune(
@@ -73,7 +57,7 @@ def tune(
         Pool(scenario, budget * seeds, workers, cluster) as pool,
         progress("Tuning", budget) as report,
     ):
-        search = _Search(scenario, name, space, metric, limits, searched, budget, pool, report)
+        search = Search(scenario, name, space, metric, limits, searched, budget, pool, report)
         interrupted = search.run(seed)
     best = min(search.tried.values(), key=lambda candidate: candidate.merit)
     if best.merit >= FAILED:
@@ -99,115 +83,6 @@ def tune(
         fresh,
         interrupted,
     )
-
-
-def combined(scenario: Scenario, scores: Mapping[str, float], metric: str) -> float:
-    """One figure for a metric that has several signals: a weighted sum, or else the worst."""
-    keys, yardstick = matching(metric, list(scores)), scenario.yardstick
-    values = np.array([scores[key] for key in keys])
-    if len(keys) == 1 or family(metric) not in ("iae", "ise", "offset", "travel"):
-        return float(np.fmax.reduce(values))
-    if metric == "travel":
-        spans = np.diff(yardstick.input_ranges, axis=0)[0]
-        return float(values @ np.where(np.isfinite(spans) & (spans > 0), 1 / (spans + 1e-300), 1))
-    tracked = [signal.name in scenario.setpoints for signal in scenario.plant.outputs]
-    return float(values @ (yardstick.weights[tracked] + 1e-300) ** (1 if metric == "ise" else 0.5))
-
-
-class _Spent(Exception):
-    pass
-
-
-@dataclass
-class _Search:
-    scenario: Scenario
-    name: str
-    space: Space
-    metric: str
-    limits: dict[str, float]
-    seeds: range
-    budget: int
-    pool: Pool
-    report: Callable[..., None]
-
-    def __post_init__(self) -> None:
-        self.tried: dict[tuple[float, ...], Candidate] = {}
-        self.failure: str | None = None
-
-    def run(self, seed: int) -> bool:
-        """Whether it was interrupted."""
-        from scipy.optimize import differential_evolution, minimize
-
-        size = len(self.space.ranges)
-        cube, population = [(0, 1)] * size, max(5, int(np.clip(self.budget // 12, 1, 8 * size)))
-        try:
-            self._score([self.space.start])
-            point = differential_evolution(
-                lambda points: self._score([self.space.values(p) for p in points.T]),
-                cube,
-                popsize=-(-population // size),
-                maxiter=max(self.budget // (2 * population) - 1, 0),
-                rng=seed,
-                tol=0,
-                polish=False,
-                vectorized=True,
-                updating="deferred",
-            ).x
-            for reach in (0.1, 0.04, 0.15):
-                simplex = np.vstack([point, point + reach * np.diag(np.where(point > 0.5, -1, 1))])
-                options = {"initial_simplex": simplex, "xatol": 2e-3, "fatol": np.inf}
-                point = minimize(
-                    self._one, point, method="Nelder-Mead", bounds=cube, options=options
-                ).x
-        except _Spent:
-            pass
-        except KeyboardInterrupt:
-            if not self.tried:
-                raise
-            return True
-        return False
-
-    def _one(self, point: Array) -> float:
-        return self._score([self.space.values(point)])[0]
-
-    def _score(self, options: list[dict[str, float]]) -> list[float]:
-        keyed = {tuple(values.values()): values for values in options}
-        new = [key for key in keyed if key not in self.tried]
-        allowed = new[: self.budget - len(self.tried)]
-        jobs = [
-            Job(self.name, s, self.space.changes(keyed[key])) for key in allowed for s in self.seeds
-        ]
-        outcomes = self.pool.map(jobs) if jobs else iter(())
-        for key in allowed:
-            runs = [next(outcomes) for _ in self.seeds]
-            failure = next((run.failure for run in runs if run.failure), None)
-            self.failure = self.failure or failure
-            self.tried[key] = self._judged(
-                keyed[key], np.array([run.scores for run in runs]), failure
-            )
-            self.report(advance=1)
-        next(outcomes, None)
-        if len(allowed) < len(new):
-            raise _Spent
-        return [self.tried[tuple(values.values())].merit for values in options]
-
-    def _judged(self, values: dict[str, float], table: Array, failure: str | None) -> Candidate:
-        names = self.scenario.metric_names
-        scores = dict(zip(names, table.mean(axis=0).tolist(), strict=True))
-        if failure:
-            return Candidate(values, scores, FAILED)
-        table = table.clip(max=1e100)
-        cautious = np.maximum(
-            table.max(axis=0), table.mean(axis=0) + SAFETY * table.std(axis=0, ddof=len(table) > 1)
-        )
-        excess = sum(
-            np.fmax(cautious[names.index(k)] - c, 0) / (c or 1) for k, c in self.limits.items()
-        )
-        if excess > 0:
-            return Candidate(values, scores, INFEASIBLE + float(np.log1p(excess)))
-        if np.isnan(value := combined(self.scenario, scores, self.metric)):
-            raise ValueError(f"This scenario has no setpoint step, so no {self.metric!r} to tune.")
-        return Candidate(values, scores, float(np.log(np.clip(value, 1e-300, 1e300))))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

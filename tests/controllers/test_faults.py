@@ -171,3 +171,52 @@ def test_ctrl_c_stops_a_run(cstr_model, solver, capfd):
         scenario.run()
     timer.join()
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+@pytest.mark.parametrize("bad", [np.nan, -9999, 1e30])
+def test_without_a_reset_a_bad_first_reading_holds_the_input(cstr_model, bad):
+    mpc = MPC(cstr_model)
+    assert mpc.step([bad], {"CA": 0.1}, applied=[103.41]) == [103.41]
+    assert mpc.status.sample_rejected
+    assert mpc.step([0.1], {"CA": 0.1}, applied=[103.41]) == pytest.approx([103.41])
+    assert mpc.status.ok
+
+
+@pytest.mark.parametrize("bad", [np.nan, 50])
+def test_with_a_measured_disturbance_a_bad_first_reading_is_rejected_too(linear_plant, bad):
+    plant = linear_plant(0.8, 0.2, e=[0.2], limits=(-1, 1), noise=0.005)
+    mpc = MPC(identify(excite(plant, 400), lags=1, populations=1))
+    mpc.reset([0.6], [0.6])
+    assert mpc.step([bad], {"y1": 0.6}, disturbance=[0]) == pytest.approx([0.6], abs=1e-6)
+    assert mpc.status.sample_rejected
+
+
+def test_pid_does_not_bump_when_manual_mode_meets_a_bad_sample(cstr_model):
+    pid = PID(cstr_model)
+    pid.reset([0.1], [103])
+    pid.step([np.nan], {"CA": 0.1}, applied=[99])
+    assert pid.step([0.1], {"CA": 0.1}) == pytest.approx([99])
+
+
+def test_a_handler_that_is_not_a_function_is_refused_at_once(cstr_model):
+    with pytest.raises(ValueError, match="must be a function"):
+        MPC(cstr_model, on_failure="hold")
+
+
+@pytest.mark.parametrize("make", [MPC, Inversion, PID])
+@pytest.mark.parametrize("rail", [-9999, 0])
+def test_a_sensor_that_fails_to_a_rail_is_never_believed(cstr_model, make, rail):
+    if make is PID and rail == 0:
+        pytest.skip("without a model, a reading that could be true is believed")
+    controller = make(cstr_model)
+    controller.reset([0.1], [103.41])
+    for _ in range(20):
+        assert controller.step([rail], {"CA": 0.1}) == pytest.approx([103.41], abs=0.01)
+        assert controller.status.sample_rejected
+
+
+def test_a_spike_in_a_measured_disturbance_is_not_fed_forward(linear_plant):
+    mpc = MPC(linear_plant(0.8, 0.2, e=[0.2], limits=(-1, 1)))
+    mpc.reset([0], [0])
+    moves = [mpc.step([0], {"y1": 0}, disturbance=[d])[0] for d in (0, 50, 0, -9999, -9999, 0)]
+    assert moves == pytest.approx([0] * 6, abs=1e-9)

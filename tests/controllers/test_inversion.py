@@ -74,3 +74,12 @@ def test_it_refuses_an_unstable_plant(linear_plant):
     )
     with pytest.raises(ValueError, match=r"unstable.*Use MPC"):
         Inversion(model)
+
+
+def test_replace_works_out_again_what_followed_from_a_changed_setting(cstr_model):
+    assert (
+        Inversion(cstr_model).replace(lookahead=6).settings
+        == Inversion(cstr_model, lookahead=6).settings
+    )
+    plant = plants.EconomouCSTR()
+    assert PID(plant).replace(at=[470]).settings["ki"]["Ti"] < 0 < PID(plant).settings["ki"]["Ti"]

@@ -144,3 +144,17 @@ def test_the_plot_shows_the_band_the_tightened_limit_novelty_and_learning(narrow
         text.get_text() for text in figure.legends[0].get_texts()
     }
     assert "drift" in figure.axes[-1].get_ylabel()
+
+
+def test_a_learner_pickled_outside_its_data_goes_on_as_if_unbroken(narrow_model):
+    scenario = Scenario(
+        CoolantCSTR(),
+        {"c": MPC(narrow_model, limits={"qc": (90, 110)}, adapt=True)},
+        {"CA": 0.12},
+        6,
+    )
+    whole = scenario.run()["c"]
+    resumed = pickle.loads(pickle.dumps(scenario.replace(duration=0.8).run().controllers["c"]))
+    np.testing.assert_allclose(
+        [resumed.step(y, {"CA": 0.12}) for y in whole.measured[8:]], whole.u[8:], atol=1e-6
+    )

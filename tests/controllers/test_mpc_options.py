@@ -96,6 +96,7 @@ def test_settings_change_in_mid_run_and_a_refused_change_changes_nothing(cstr_mo
     mpc = one_run(CoolantCSTR(), MPC(cstr_model), {"CA": 0.11}, 5).controller
     kernels = mpc._fast.kernels
     mpc.adjust(limits={"qc": (90, 100)})
+    mpc.adjust(limits={"CA": (None, 0.2)})
     for bad in ({"horizon": 5}, {"limits": {}, "weights": {"CA": -1}}):
         with pytest.raises(ValueError, match=r"horizon|at least 0"):
             mpc.adjust(**bad)

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import casadi as ca
 import numpy as np
@@ -98,3 +99,12 @@ def test_a_bad_model_file_is_refused_with_the_cause(cstr_model, tmp_path, spoil,
 def test_data_at_another_sample_time_are_refused(cstr_model, fresh):
     with pytest.raises(ValueError, match=r"steps by 0\.1 but the data by 1"):
         cstr_model.simulate(Dataset(u=fresh.u, y=fresh.y, dt=1))
+
+
+def test_a_version_1_file_still_opens_whole(tmp_path):
+    sample = Path(__file__).parents[1] / "samples" / "model-1.json"
+    model = load_model(sample)
+    run = model.simulate(Dataset(u=[100] * 3 + [106] * 9, y=[0.088] * 12, dt=0.1), 3)
+    assert run[[4, 11], 0] == pytest.approx([0.0890152, 0.1086808], rel=1e-5)
+    model.save(tmp_path / "again.json")
+    assert json.loads((tmp_path / "again.json").read_bytes()) == json.loads(sample.read_bytes())

@@ -112,6 +112,7 @@ def test_a_plant_that_blows_up_ends_the_run_and_keeps_the_trajectory(capfd):
     [
         (lambda v: [math.sin(v.x)], "Use casadi"),
         (lambda v: [v.x, v.u], "must return 1"),
+        (lambda v: [min(v.x, 1)], "casadi.fmin"),
         (lambda v: [v.z], "Known: x, u"),
     ],
 )

@@ -69,6 +69,7 @@ def test_the_plot_shows_units_setpoints_and_limits_and_keeps_names_as_text(cstr_
     [
         ({"setpoints": {"T": 1}}, "Unknown output 'T'. Known: 'CA'"),
         ({"disturbances": {"feed": 1}}, "Unknown parameter 'feed'"),
+        ({"setpoints": {"CA": {60: 0.1}}}, "after the duration"),
         ({"duration": 1e12}, "more than 10,000,000 samples"),
         ({"plant": CoolantCSTR(dt=0.2)}, "steps by 0.1 but the plant by 0.2"),
     ],
@@ -91,3 +92,10 @@ def test_excitation_is_seeded_and_fills_its_range(kind):
 def test_excitation_logs_each_input_one_row_before_its_effect(linear_plant):
     data = excite(linear_plant(0, 1, e=[2]), 50)
     np.testing.assert_allclose(data.y[1:], data.u[:-1] + 2 * data.d[:-1])
+
+
+def test_several_signals_with_other_names_are_never_wired_by_order(linear_plant):
+    replay = Replay([0])
+    replay.inputs = ("U2", "U1")
+    with pytest.raises(ValueError, match="Unknown plant input 'U2'"):
+        Scenario(linear_plant(0, [[1, 2]]), {"c": replay}, {}, 3)

@@ -72,13 +72,23 @@ def test_doubled_travel_fails(single, baseline):
     assert 70 < int(found["travel"][:-1]) < 130
 
 
-def test_one_new_violation_fails(single, tmp_path):
-    safe = changed(single.replace(uncertain={}, setpoints={"CA": 0.11}), confidence=0.99)
+def test_a_new_violation_fails(single, tmp_path):
+    safe = changed(single.replace(uncertain={}, setpoints={"CA": 0.118}), confidence=0.9999)
     check(safe, tmp_path / "b.json", update=True)
-    peak = max(safe.run(seed)["mpc"].y.max() for seed in range(10))
-    assert worse(check(safe.replace(limits={"CA": (None, peak - 1e-8)}), tmp_path / "b.json")) == {
-        "violations": "new"
-    }
+    assert worse(check(changed(safe, confidence=0.6), tmp_path / "b.json"))["violations"] == "new"
+
+
+def test_loosening_a_limit_or_shortening_the_run_hides_nothing(single, baseline):
+    looser = single.controllers["mpc"].replace(limits={"CA": (None, 0.119)})
+    assert "limit of CA was" in repr(check(single.replace(controllers={"mpc": looser}), baseline))
+    assert "number of samples was 80" in repr(check(single.replace(duration=7), baseline))
+
+
+def test_a_controller_that_always_fails_is_not_recorded(single, tmp_path):
+    assert "gave up" in repr(
+        check(single.replace(faults=[Fault("missing", 1, 8)]), tmp_path / "b.json", update=True)
+    )
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_run_that_ends_early_fails_and_says_why(single, baseline):

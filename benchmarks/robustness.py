@@ -77,7 +77,8 @@ def late_ratios(scenario, seeds, laps=2):
 
 def report(title, names, ratios):
     for name, column in zip(names, ratios.T, strict=True):
-        print(f"  {title}, {name}: median {np.median(column):.3f}, worst {column.max():.3f}")
+        median, high, worst = np.quantile(column, [0.5, 0.95, 1], method="inverted_cdf")
+        print(f"  {title}, {name}: median {median:.3f}, 95% {high:.3f}, worst {worst:.3f}")
 
 
 def drift(case, model, seeds):

@@ -27,6 +27,8 @@ from mpcrbf.dynamics.watch import watch_record
 
 OPEN_LOOP_STEPS = 4
 USUAL_SURPRISE = 1.5
+ON_THE_MOVE, SHARE_AT_REST = 10.0, 0.1
+"""A change, in deviations, that counts as a move; and the share of the stretch kept at rest."""
 LARGEST_BACK_OFF, LARGEST_SHARE_OF_ZONE = 1.0, 0.45
 
 
@@ -98,12 +100,13 @@ def _stage(equations: Equations) -> ca.Function:
     stretch, doubt, widest = (ca.SX.sym(name, outputs) for name in ("stretch", "doubt", "widest"))
     earlier, quantile = ca.SX.sym("earlier", outputs + 1), ca.SX.sym("quantile")
     drivers = ca.vertcat(now.x[-move.numel() :] + move, d)
-    after, _, variance, _ = forecast_step(equations)(belief, drivers, theta, numbers)
+    after, expected, variance, _ = forecast_step(equations)(belief, drivers, theta, numbers)
     # The calibration is of measurements, so the sensor's share comes off afterwards.
     variance = positive(variance) + earlier[-1] ** 2 * doubt
-    measured = (
-        stretch**2 * (1 + positive(past.surprise - USUAL_SURPRISE)) * (variance + noise.sensor)
-    )
+    # It comes from step tests, so it counts in full only while the output is on the move.
+    moving = ca.fabs(expected - past.level) / (ON_THE_MOVE * ca.sqrt(variance + noise.sensor))
+    widening = 1 + positive(stretch**2 - 1) * clip(moving**2, SHARE_AT_REST, 1)
+    measured = widening * (1 + positive(past.surprise - USUAL_SURPRISE)) * (variance + noise.sensor)
     margin = quantile * ca.sqrt(variance + positive(measured - noise.sensor - variance))
     margin = clip(ca.if_else(margin < widest, margin, widest), earlier[:-1], widest)
     inputs = {"belief": belief, "move": move, "stretch": stretch, "earlier": earlier}

@@ -38,6 +38,8 @@ class Yardstick:
     """Only those that the scenario itself states."""
     input_ranges: Array
     """Those that the picture shows."""
+    nominal_outputs: Array
+    """Where the first step starts, even if uncertain parameters start the plant a little off it."""
 
 
 def family(metric: str) -> str:
@@ -64,6 +66,7 @@ def measure(
         | _steps(
             run.y[:, i],
             setpoints[:, i].clip(*yardstick.output_limits[:, i]),
+            yardstick.nominal_outputs[i],
             events,
             plant.outputs[i].noise,
             plant.dt,
@@ -118,16 +121,16 @@ def _errors(error: Array, last_event: int, dt: float) -> dict[str, float]:
 
 
 def _steps(
-    y: Array, setpoint: Array, events: list[int], noise: float, dt: float
+    y: Array, setpoint: Array, nominal: float, events: list[int], noise: float, dt: float
 ) -> dict[str, float]:
     """The worst of the setpoint steps, each until the next event, and taken within the limits."""
     error = y - setpoint
     overshoots, settling = [], []
     for start, end in pairwise(events if len(y) else []):
-        step = setpoint[start] - (setpoint[start - 1] if start else y[0])
+        step = setpoint[start] - (setpoint[start - 1] if start else nominal)
         # A step that is lost in the noise, or is the start of a ramp, has no step response.
         if (
-            abs(step) > max(10 * noise, 0.02 * np.ptp(setpoint), 1e-9 * abs(y[0]))
+            abs(step) > max(10 * noise, 0.02 * np.ptp(setpoint), 1e-9 * abs(nominal))
             and end > start + 1
         ):
             overshoots.append(max(0.0, 100 * (error[start:end] / step).max()))

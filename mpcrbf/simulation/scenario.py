@@ -178,7 +178,7 @@ class Scenario:
         zones, ranges = table(self._inherited("limits"))
         ranges = np.where(np.isfinite(ranges), ranges, self.plant.input_limits)
         weights = self._weights("weights", outputs, 1.0), self._weights("move_weights", inputs, 0.0)
-        return Yardstick(*weights, zones, table(self.limits)[1], ranges)
+        return Yardstick(*weights, zones, table(self.limits)[1], ranges, self.plant.start()[1])
 
     def _weights(self, setting: str, names: tuple[str, ...], default: float) -> Array:
         result = np.full(len(names), default)

@@ -36,6 +36,15 @@ def test_metrics_match_a_run_worked_by_hand(linear_plant):
     assert scenario.run().metrics.loc["c", list(expected)].to_dict() == pytest.approx(expected)
 
 
+def test_a_start_off_the_setpoint_through_uncertain_parameters_is_not_a_step():
+    plant = CoolantCSTR()
+    hold = {"c": Replay(plant.nominal_input)}
+    scenario = Scenario(plant, hold, {"CA": plant.start()[1][0]}, 2, uncertain={"T0": (351, 352)})
+    scores = scenario.run().scores["c"]
+    assert scores["offset"] > 0.001
+    assert np.isnan([scores["overshoot"], scores["settling_time"]]).all()
+
+
 def test_a_run_repeats_and_leaves_its_controllers_untouched(cstr_model):
     scenario = Scenario(
         CoolantCSTR(), {"a": MPC(cstr_model), "b": MPC(cstr_model)}, {"CA": 0.11}, 3

@@ -27,8 +27,8 @@ from mpcrbf.dynamics.watch import watch_record
 
 OPEN_LOOP_STEPS = 4
 USUAL_SURPRISE = 1.5
-ON_THE_MOVE, SHARE_AT_REST = 10.0, 0.1
-"""A change, in deviations, that counts as a move; and the share of the stretch kept at rest."""
+ON_THE_MOVE = 10.0
+"""A change, in deviations, that counts as a move."""
 LARGEST_BACK_OFF, LARGEST_SHARE_OF_ZONE = 1.0, 0.45
 
 
@@ -105,7 +105,7 @@ def _stage(equations: Equations) -> ca.Function:
     variance = positive(variance) + earlier[-1] ** 2 * doubt
     # It comes from step tests, so it counts in full only while the output is on the move.
     moving = ca.fabs(expected - past.level) / (ON_THE_MOVE * ca.sqrt(variance + noise.sensor))
-    widening = 1 + positive(stretch**2 - 1) * clip(moving**2, SHARE_AT_REST, 1)
+    widening = 1 + positive(stretch**2 - 1) * clip(moving**2, 0, 1)
     measured = widening * (1 + positive(past.surprise - USUAL_SURPRISE)) * (variance + noise.sensor)
     margin = quantile * ca.sqrt(variance + positive(measured - noise.sensor - variance))
     margin = clip(ca.if_else(margin < widest, margin, widest), earlier[:-1], widest)

@@ -66,7 +66,8 @@ def _response(point: Point) -> Array:
     import control
 
     system = control.ss(point.a, point.b, point.c, 0, 1)
-    return np.moveaxis(system(np.exp(1j * FREQUENCIES), squeeze=False), 2, 0)
+    response: Array = system(np.exp(1j * FREQUENCIES), squeeze=False)
+    return np.moveaxis(response, 2, 0)
 
 
 def _cost(gains: Array, a: Array, b: Array, c: Array, response: Array) -> float:

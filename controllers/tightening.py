@@ -57,10 +57,8 @@ class Tightening:
         arrays["margins"][:] = 0.0
         if level is None or not limited.any():
             return False
-        quantile, stretch = (
-            NormalDist().inv_cdf((1 + level) / 2),
-            np.ones((self._steps, zones.shape[1])),
-        )
+        quantile = NormalDist().inv_cdf((1 + level) / 2)
+        stretch: Array = np.ones((self._steps, zones.shape[1]))
         if isinstance(self._source, Model):
             multiples = self._source.held_out.multiples(level)
             stretch = multiples[np.minimum(np.arange(self._steps), len(multiples) - 1)] / quantile

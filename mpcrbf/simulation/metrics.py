@@ -58,7 +58,7 @@ def measure(
     run: Run, plant: Plant, conditions: Conditions, yardstick: Yardstick
 ) -> dict[str, float]:
     """With several outputs or inputs, a metric is given for each, as in "iae[T]"."""
-    tracked = np.flatnonzero(~np.isnan(conditions.setpoints[0]))
+    tracked = np.flatnonzero(~np.isnan(conditions.setpoints[0])).tolist()
     names, setpoints = names_of(plant.outputs), conditions.setpoints[: len(run.y)]
     events = _events(conditions, len(run.y))
     tracking = {

@@ -18,7 +18,7 @@ from .limits import Limits, RateLimits, by_name, ranges_around
 from .model_based import system_for
 from .mpc import MPC
 from .operating_points import points_along, steady_point
-from .pid_tuning import FILTER, pairing, tuned
+from .pid_tuning import FILTER, pairing, schedule, tuned
 from .supervision import PATIENCE, Handler
 
 Gains = Mapping[str, float] | None
@@ -195,8 +195,7 @@ class ScheduledPID(_Loops):
 
     def _tuned_table(self, keys: list[str]) -> dict[str, list[float]]:
         points, loops = points_along(self._subject, SCHEDULE_POINTS), (self._watched, self._driven)
-        # Each tuning has to hold at the neighbouring points too.
-        gains = [tuned([p, *points[max(i - 1, 0) : i + 2]], loops) for i, p in enumerate(points)]
+        gains = schedule(points, loops)
         y = np.array([self._y.unscale(p.y)[self._watched[0]] for p in points])
         levels = {self.inputs[0]: [float(self._u.unscale(p.u)[0]) for p in points]}
         if abs(np.sign(np.diff(y)).sum()) == len(y) - 1:

@@ -62,6 +62,29 @@ def tuned(points: Sequence[Point], loops: tuple[Indices, Indices]) -> Array:
     return gains(minimize(cost, start, method="Nelder-Mead", options=options).x)
 
 
+def schedule(points: Sequence[Point], loops: tuple[Indices, Indices]) -> list[Array]:
+    """A tuning for each point, which has to hold at the neighbouring points too.
+
+    Where the loops cannot be stable together, the nearest tuning serves, without those that flip.
+    """
+    usable = [i for i, point in enumerate(points) if _tunable(point, loops)] or range(len(points))
+    tunings = {
+        i: tuned([points[i], *(points[j] for j in usable if abs(j - i) <= 1)], loops)
+        for i in usable
+    }
+    nearest = [min(usable, key=lambda j: abs(j - i)) for i in range(len(points))]
+    return [
+        tunings[j] * (direction(point, loops) == direction(points[j], loops))
+        for point, j in zip(points, nearest, strict=True)
+    ]
+
+
+def _tunable(point: Point, loops: tuple[Indices, Indices]) -> bool:
+    """Niederlinski: with det(G) / prod(diag(G)) < 0, no integrating loops are stable together."""
+    gain = point.step_response(300)[-1][np.ix_(*loops)]
+    return bool(point.unstable or np.linalg.det(gain) * gain.diagonal().prod() > 0)
+
+
 def _response(point: Point) -> Array:
     import control
 

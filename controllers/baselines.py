@@ -114,10 +114,8 @@ class PID(_Loops):
     ) -> None:
         settings = keywords(locals())
         super().__init__(model, settings)
-        names, given = (
-            list(settings["pairs"]),
-            {term: by_name(settings[term], term) for term in ("kp", "ki", "kd")},
-        )
+        names = list(settings["pairs"])
+        given = {term: by_name(settings[term], term) for term in ("kp", "ki", "kd")}
         gains = np.zeros((3, len(names)))
         if any(set(values) != set(names) for values in given.values()):
             u = self._u.centre if at is None else vector(at, self.inputs, "at")

@@ -111,11 +111,8 @@ class MPC(ModelBased):
 
     def tuning_ranges(self) -> dict[str, tuple[float, float]]:
         """Around the defaults rather than the present weights, which may be far off."""
-        inputs, outputs, weights = (
-            self._system.inputs,
-            self._system.outputs,
-            self._settings["weights"],
-        )
+        inputs, outputs = self._system.inputs, self._system.outputs
+        weights = self._settings["weights"]
         size = weights[outputs.names[0]] * outputs.spread[0] ** 2 or 1.0
         moves = dict(
             zip(inputs.names, (0.3 * MOVE_WEIGHT * size / inputs.spread**2).tolist(), strict=True)
@@ -260,10 +257,8 @@ def _free_moves(horizon: int, control_horizon: int | None, blocking: Sequence[in
 
 
 def _penalties(outputs: tuple[str, ...], priorities: Sequence[str]) -> Array:
-    ranks, priorities = (
-        np.zeros(len(outputs)),
-        [priorities] if isinstance(priorities, str) else priorities,
-    )
+    ranks = np.zeros(len(outputs))
+    priorities = [priorities] if isinstance(priorities, str) else priorities
     for rank, name in enumerate(reversed(priorities), start=1):
         ranks[position(name, outputs, "output")] = rank
     return np.asarray(PENALTY * PENALTY_PER_RANK ** (ranks - ranks.min()))

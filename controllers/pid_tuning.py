@@ -10,10 +10,11 @@ import numpy as np
 
 from mpcrbf.core.types import Array, Indices
 
+from .mpc import MOVE_WEIGHT
 from .operating_points import Point
 
 FREQUENCIES = np.geomspace(1e-4, np.pi, 160)
-MOVE_WEIGHT, PEAK_SENSITIVITY = 0.1, 2.0
+PEAK_SENSITIVITY = 2.0
 FILTER = 0.5
 """The pole of the derivative's filter."""
 
@@ -29,8 +30,13 @@ def pairing(point: Point) -> tuple[Indices, Indices]:
 
 
 def direction(point: Point, loops: tuple[Indices, Indices]) -> Array:
-    """The sign of each loop's gain: that of the response, early on if it is unstable."""
-    return np.asarray(np.sign(point.step_response(20 if point.unstable else 300)[-1][loops]))
+    """The sign of each loop's gain."""
+    return np.asarray(np.sign(_loop_gains(point, loops).diagonal()))
+
+
+def _loop_gains(point: Point, loops: tuple[Indices, Indices]) -> Array:
+    """The late step response, or the early one if it is unstable. The loops are on the diagonal."""
+    return np.asarray(point.step_response(20 if point.unstable else 300)[-1][np.ix_(*loops)])
 
 
 def tuned(points: Sequence[Point], loops: tuple[Indices, Indices]) -> Array:
@@ -81,7 +87,7 @@ def schedule(points: Sequence[Point], loops: tuple[Indices, Indices]) -> list[Ar
 
 def _tunable(point: Point, loops: tuple[Indices, Indices]) -> bool:
     """Niederlinski: with det(G) / prod(diag(G)) < 0, no integrating loops are stable together."""
-    gain = point.step_response(300)[-1][np.ix_(*loops)]
+    gain = _loop_gains(point, loops)
     return bool(point.unstable or np.linalg.det(gain) * gain.diagonal().prod() > 0)
 
 

@@ -102,7 +102,7 @@ def test_data_at_another_sample_time_are_refused(cstr_model, fresh):
 
 
 def test_a_version_1_file_still_opens_whole(tmp_path):
-    sample = Path(__file__).parents[1] / "samples" / "model-1.json"
+    sample = Path(__file__).parents[1] / "samples" / "model-1" / "reactor.json"
     model = load_model(sample)
     run = model.simulate(Dataset(u=[100] * 3 + [106] * 9, y=[0.088] * 12, dt=0.1), 3)
     assert run[[4, 11], 0] == pytest.approx([0.0890152, 0.1086808], rel=1e-5)

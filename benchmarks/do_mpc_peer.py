@@ -7,7 +7,7 @@ import casadi as ca
 import numpy as np
 
 from mpcrbf import Controller, Plant
-from mpcrbf.dynamics.estimator import Estimator
+from mpcrbf.estimation.filter import KalmanFilter
 
 with warnings.catch_warnings(action="ignore"):
     import do_mpc
@@ -17,7 +17,7 @@ class DoMPC(Controller):
     """It gets scaled equations, a warm start, and our state estimate, whose time is not counted."""
 
     def __init__(self, ours):
-        self.system = system = ours.model.system
+        self.system = system = ours.model.dynamics.system
         self.inputs, self.outputs, self.times = ours.inputs, ours.outputs, []
         settings, equations, theta = ours.settings, system.equations, ca.DM(system.theta)
         model = do_mpc.model.Model("discrete")
@@ -45,24 +45,24 @@ class DoMPC(Controller):
         return self
 
     def reset(self, y, u):
-        self.estimator, self.times = Estimator(self.system), []
-        self.estimator.y[:], self.estimator.u[:] = y, u
-        self.estimator.reset()
+        self.estimator, self.times = KalmanFilter(self.system), []
+        self.estimator.sample.y[:], self.estimator.sample.u[:] = y, u
+        self.estimator.reset(at_rest=True)
         self.mpc.reset_history()
-        self.mpc.x0, self.mpc.u0 = self.estimator.belief.x.copy(), self.system.inputs.scale(u)
+        self.mpc.x0, self.mpc.u0 = self.estimator.state.x.copy(), self.system.inputs.scale(u)
         self.mpc.set_initial_guess()
 
     def step(self, y, setpoint, **_):
         estimator, system = self.estimator, self.system
-        estimator.read(y)
-        estimator.update()
+        estimator.sample.y[:] = y
+        estimator.update(learn=False)
         target = system.outputs.scale(np.array([setpoint[name] for name in self.outputs]))
-        self.parameters["_p", 0] = np.concatenate([estimator.belief.b, target])
+        self.parameters["_p", 0] = np.concatenate([estimator.state.b, target])
         started = time.perf_counter()
-        u = self.mpc.make_step(estimator.belief.x[:, None])
+        u = self.mpc.make_step(estimator.state.x[:, None])
         self.times.append(time.perf_counter() - started)
-        estimator.u[:] = system.inputs.unscale(u.ravel())
-        return estimator.u.copy()
+        estimator.sample.u[:] = system.inputs.unscale(u.ravel())
+        return estimator.sample.u.copy()
 
 
 class Simulated(Plant):

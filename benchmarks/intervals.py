@@ -3,7 +3,7 @@
 from narx_peers import WARMUP, error
 
 from mpcrbf import excite, identify, plants
-from mpcrbf.core.tables import text_table
+from mpcrbf.reporting.tables import text_table
 
 NAMES = """CoolantCSTR VanDeVusse ExothermicCSTR IsothermalVanDeVusse EconomouCSTR PHNeutralisation
 ConicalTank QuadrupleTank WoodBerry Threshold PiecewiseAffine CascadedTanks"""

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from narx_peers import error
 
 from mpcrbf import EMRBF, RBF, Dataset, excite, identify
-from mpcrbf.core.tables import text_table
 from mpcrbf.plants import CoolantCSTR
+from mpcrbf.reporting.tables import text_table
 
 SEEDS, ROWS, NOISE = range(20), 200, 0.09
 GRID = np.linspace(0, 1, 1001)

@@ -11,7 +11,7 @@ from pathlib import Path
 from narx_peers import PEERS, WARMUP, error, peer_run
 
 from mpcrbf import identify, read_data
-from mpcrbf.core.tables import text_table
+from mpcrbf.reporting.tables import text_table
 
 FOLDER = Path(__file__).parents[2] / "shared" / "data"
 

@@ -7,7 +7,7 @@ tuning search, and is scored on seeds that the search did not see. About ten min
 import sys
 
 from mpcrbf import run_trials, tune
-from mpcrbf.core.tables import shown, text_table
+from mpcrbf.reporting.tables import shown, text_table
 from mpcrbf.workbench.scripts import bundled, load_scenario
 from mpcrbf.workbench.search import combined
 

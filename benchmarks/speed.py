@@ -21,8 +21,8 @@ from sklearn.mixture import GaussianMixture
 
 from mpcrbf import EMRBF, Scenario, excite, identify, read_data, run_trials, tune
 from mpcrbf.controllers import MPC, Inversion
-from mpcrbf.core.tables import shown, text_table
 from mpcrbf.plants import CoolantCSTR, VanDeVusse, from_control
+from mpcrbf.reporting.tables import shown, text_table
 
 ROWS = []
 FIRST_MOVE = """
@@ -30,8 +30,8 @@ import sys, time, mpcrbf
 model, started = mpcrbf.load_model(sys.argv[1]), time.perf_counter()
 from mpcrbf.controllers import MPC
 mpc = MPC(model, adapt=True)
-mpc.reset(model.y.centre, model.u.centre)
-mpc.step(model.y.centre, {model.outputs[0]: model.y.high[0]})
+mpc.reset(model.dynamics.outputs.centre, model.dynamics.inputs.centre)
+mpc.step(model.dynamics.outputs.centre, {model.outputs[0]: model.dynamics.outputs.high[0]})
 print(time.perf_counter() - started)
 """
 
@@ -196,8 +196,8 @@ def free_run():
         basis_function=Polynomial(2),
         estimator=LeastSquares(),
     )
-    peer.fit(X=model.u.scale(data.u), y=model.y.scale(data.y))
-    u, y = model.u.scale(long.u), model.y.scale(long.y)
+    peer.fit(X=model.dynamics.inputs.scale(data.u), y=model.dynamics.outputs.scale(data.y))
+    u, y = model.dynamics.inputs.scale(long.u), model.dynamics.outputs.scale(long.y)
     theirs = best(lambda: peer.predict(X=u, y=y[:2]), 2)
     os.environ["MPCRBF_COMPILE"] = "0"
     interpreted = best(lambda: model.simulate(long))
@@ -206,7 +206,10 @@ def free_run():
     time.sleep(10)  # for the compile that the first long run starts
     require(
         np.median(
-            np.abs(peer.predict(X=u[:2000], y=y[:2]) - model.y.scale(model.simulate(long[:2000])))
+            np.abs(
+                peer.predict(X=u[:2000], y=y[:2])
+                - model.dynamics.outputs.scale(model.simulate(long[:2000]))
+            )
         )
         < 0.1,
         "free run",

@@ -1,8 +1,9 @@
 """Controllers: MPC, one-step inversion, a network as the controller, and baselines."""
 
-from .baselines import PID, LinearMPC, ScheduledPID
-from .inversion import Inversion
-from .mpc import MPC
+from .inversion.controller import Inversion
+from .mpc.controller import MPC, LinearMPC
 from .network_controller import NetworkController
+from .pid.fixed import PID
+from .pid.scheduled import ScheduledPID
 
 __all__ = ["MPC", "PID", "Inversion", "LinearMPC", "NetworkController", "ScheduledPID"]

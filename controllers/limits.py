@@ -1,19 +1,21 @@
-"""Limits by signal name, checked and laid out as arrays."""
+"""Limits by signal name, checked and laid out as arrays, and the last word on every move."""
 
-from collections.abc import Mapping
+import functools
 from dataclasses import dataclass
-from typing import TypeVar
 
+import casadi as ca
 import numpy as np
 
-from mpcrbf.core.kernel import Fields, clip
-from mpcrbf.core.signals import interval, number, position
-from mpcrbf.core.system import Group
-from mpcrbf.core.types import Array, Expr, Limit
+from mpcrbf.codegen.buffers import Buffers, Scalar, parameter, scratch
+from mpcrbf.codegen.expressions import clip, function
+from mpcrbf.codegen.kernel import Kernels
+from mpcrbf.core.checks import by_name, interval, number, position
+from mpcrbf.core.scaling import SignalGroup
+from mpcrbf.core.types import Array, Fields, Limit
+from mpcrbf.estimation.estimator import Sample
 
-T = TypeVar("T")
-Limits = Mapping[str, Limit]
-RateLimits = Mapping[str, Limit | float]
+from .law import Decision
+from .settings import Settings
 
 
 @dataclass(frozen=True)
@@ -25,13 +27,11 @@ class Bounds:
     outputs: Array
 
     @classmethod
-    def of(
-        cls, inputs: Group, outputs: Group, limits: Limits | None, rate_limits: RateLimits | None
-    ) -> "Bounds":
+    def of(cls, settings: Settings, inputs: SignalGroup, outputs: SignalGroup) -> "Bounds":
         """An input's side that is left out, or None, is that of its known range."""
-        ranges = np.array([inputs.low, inputs.high])
+        ranges = inputs.range
         rates, zones = (np.outer([-np.inf, np.inf], np.ones(len(g))) for g in (inputs, outputs))
-        for name, limit in by_name(limits, "limits").items():
+        for name, limit in by_name(settings.limits, "limits").items():
             at = position(name, inputs.names + outputs.names)
             pair = interval(limit, name)
             if at >= len(inputs):
@@ -43,58 +43,52 @@ class Bounds:
                     f"The limit {limit!r} of {name!r} lies outside its range in the data, "
                     f"{inputs.low[at]:g} to {inputs.high[at]:g}. Give both sides."
                 )
-        for name, rate in by_name(rate_limits, "rate_limits").items():
+        for name, rate in by_name(settings.rate_limits, "rate_limits").items():
             rates[:, position(name, inputs.names, "input")] = _rate(rate, name)
         return cls(ranges, rates, zones)
 
-    def write(self, tuning: Fields, inputs: Group, outputs: Group) -> None:
-        """Fill in `bounds_fields`."""
-        tuning.hard_low[:], tuning.hard_high[:] = self.inputs
-        tuning.hard_rate_low[:], tuning.hard_rate_high[:] = self.rates
-        tuning.u_low[:], tuning.u_high[:] = inputs.scale(self.inputs)
-        tuning.rate_low[:], tuning.rate_high[:] = self.rates / inputs.spread
-        tuning.y_low[:], tuning.y_high[:] = outputs.scale(self.outputs)
-
-    def clip(self, u: Array, previous: Array) -> Array:
-        """Where the two disagree, the range wins over the rate."""
-        within_rate = np.minimum(np.maximum(u, previous + self.rates[0]), previous + self.rates[1])
-        return np.asarray(np.minimum(np.maximum(within_rate, self.inputs[0]), self.inputs[1]))
+    def write_scaled(self, fields: Fields, inputs: SignalGroup, outputs: SignalGroup) -> None:
+        """Fill in the fields that `scaled_limit_sizes` names."""
+        fields.u_low[:], fields.u_high[:] = inputs.scale(self.inputs)
+        fields.rate_low[:], fields.rate_high[:] = self.rates / inputs.spread
+        fields.y_low[:], fields.y_high[:] = outputs.scale(self.outputs)
 
 
-def bounds_fields(inputs: int, outputs: int) -> dict[str, int]:
-    """The limits as a kernel reads them: scaled, except the `hard_` ones."""
-    sizes = {"u": inputs, "rate": inputs, "hard": inputs, "hard_rate": inputs, "y": outputs}
+def scaled_limit_sizes(inputs: int, outputs: int) -> dict[str, int]:
+    """The limits as fields of a law's own numbers."""
+    sizes = {"u": inputs, "rate": inputs, "y": outputs}
     return {f"{name}_{side}": size for name, size in sizes.items() for side in ("low", "high")}
 
 
-def first_move(planned: Expr, signals: Mapping[str, Expr], tuning: Fields) -> Expr:
-    """In the inputs' own units, and clipped there, so that rounding cannot break a limit."""
-    last, start = signals["u"], signals["y"].numel()
-    centre, spread = (signals["scaling"][start : start + last.numel(), i] for i in (0, 1))
-    u = clip(planned * spread + centre, last + tuning.hard_rate_low, last + tuning.hard_rate_high)
-    return clip(u, tuning.hard_low, tuning.hard_high)
+class LimiterBuffers(Buffers):
+    input_limits: Array = parameter(2, "inputs")
+    rate_limits: Array = parameter(2, "inputs")
+    move: Array = scratch("inputs")
+    finite: Scalar = scratch()
 
 
-def by_name(values: Mapping[str, T] | None, what: str) -> dict[str, T]:
-    if values is not None and not isinstance(values, Mapping):
-        raise ValueError(f"`{what}` must map signal names to values, not be {values!r}.")
-    return dict(values or {})
+class Limiter:
+    """`apply()` clips the decision's `wanted` into `buffers.move`.
+
+    It works in the inputs' own units, so that rounding cannot break a limit. Where the range and
+    the rate disagree, the range wins.
+    """
+
+    def __init__(self, sample: Sample, decision: Decision) -> None:
+        self.buffers = LimiterBuffers(inputs=len(sample.u))
+        self.apply = Kernels(_limit(len(sample.u)), sample, decision, self.buffers)["limit"].run
+
+    def configure(self, bounds: Bounds) -> None:
+        self.buffers.input_limits[:], self.buffers.rate_limits[:] = bounds.inputs, bounds.rates
 
 
-def numbers_by_name(
-    values: Mapping[str, float] | None, group: Group, default: Array, what: str, least: float = 0
-) -> Array:
-    result = default.copy()
-    for name, value in by_name(values, what).items():
-        at = position(name, group.names, "signal")
-        result[at] = number(value, f"{what}[{name!r}]", least=least)
-    return result
-
-
-def ranges_around(
-    setting: str, values: Mapping[str, float], factor: float
-) -> dict[str, tuple[float, float]]:
-    return {f"{setting}.{name}": (v / factor, v * factor) for name, v in values.items() if v}
+@functools.cache
+def _limit(inputs: int) -> ca.Function:
+    wanted, last = ca.SX.sym("wanted", inputs), ca.SX.sym("u", inputs)
+    limits, rates = ca.SX.sym("limits", inputs, 2), ca.SX.sym("rates", inputs, 2)
+    move = clip(clip(wanted, last + rates[:, 0], last + rates[:, 1]), limits[:, 0], limits[:, 1])
+    arguments = {"wanted": wanted, "u": last, "input_limits": limits, "rate_limits": rates}
+    return function("limit", arguments, {"move": move, "finite": ca.mmin(ca.fabs(wanted) < np.inf)})
 
 
 def _rate(rate: Limit | float, name: str) -> tuple[float, float]:

@@ -2,27 +2,106 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from mpcrbf.core.controller import keywords
-from mpcrbf.core.signals import count, names_of, number
-from mpcrbf.core.system import Group
+from mpcrbf.codegen.buffers import Buffers, parameter, state
+from mpcrbf.core.checks import count, number
+from mpcrbf.core.scaling import SignalGroup
+from mpcrbf.core.signals import names_of
 from mpcrbf.core.types import Array
 from mpcrbf.data.dataset import Dataset
 from mpcrbf.data.window import Window, complete
+from mpcrbf.estimation.estimator import Estimator, Readings
 from mpcrbf.networks.network import Network
 from mpcrbf.networks.rbf import RBF
 from mpcrbf.simulation.results import Results
 
-from .feedback import Feedback
-from .limits import Limits, RateLimits
-from .supervision import PATIENCE, Handler
+from .law import Law
+from .limits import Bounds
+from .settings import PATIENCE, Handler, Limits, RateLimits, Settings
+from .supervised import Supervised
 
 CENTRES, RIDGE = 40, 1e-3
+"""Of the default network. It has fewer centres where that leaves under four rows for each."""
+TRIMMED_ERROR, LARGEST_TRIM, LARGEST_REQUEST = 0.1, 1.0, 10.0
+"""In spreads. Only small errors are integrated in full, so a setpoint step winds nothing up."""
 
 
-class NetworkController(Feedback):
+@dataclass(frozen=True, kw_only=True)
+class NetworkSettings(Settings):
+    """See `NetworkController`."""
+
+    teacher: str | None
+    network: Network | None
+    lags: int
+    lookahead: int
+    response: float
+    trim: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        count(self.lags, "lags", 1, 20)
+        count(self.lookahead, "lookahead")
+        number(self.response, "response", above=0)
+        number(self.trim, "trim", least=0)
+
+
+@dataclass(frozen=True)
+class Policy:
+    """u = network(recent outputs, recent inputs, (1 - decay) (setpoint - y))."""
+
+    network: Network
+    decay: float
+    inputs: SignalGroup
+    outputs: SignalGroup
+    dt: float
+
+
+class NetworkBuffers(Buffers):
+    setpoint: Array = parameter("outputs")
+    window: Array = state("signals", "lags")
+    """The outputs, then the inputs, newest first."""
+    trim: Array = state("outputs")
+    """What is added to the setpoints to remove an offset."""
+
+
+class NetworkLaw(Law):
+    def __init__(self, estimator: Estimator, policy: Policy, settings: NetworkSettings) -> None:
+        super().__init__(estimator)
+        inputs, outputs = estimator.inputs, estimator.outputs
+        self._policy, self._trim_rate = policy, float(settings.trim)
+        self._input_limits = Bounds.of(settings, inputs, outputs).inputs
+        signals = len(outputs) + len(inputs)
+        self._own = NetworkBuffers(outputs=len(outputs), signals=signals, lags=settings.lags)
+        self.buffers.append(self._own)
+
+    def aim(self, setpoints: Array) -> None:
+        self._own.setpoint[:] = setpoints[0]
+
+    def reset(self) -> None:
+        self._own.window[:], self._own.trim[:] = np.append(self.sample.y, self.sample.u)[:, None], 0
+
+    @np.errstate(all="ignore")
+    def decide(self) -> bool:
+        own, y, u, spread = self._own, self.sample.y, self.sample.u, self._policy.outputs.spread
+        own.window[:] = np.column_stack([np.append(y, u), own.window[:, :-1]])
+        setpoint, (low, high) = (
+            np.where(np.isnan(own.setpoint), y, own.setpoint),
+            self._input_limits,
+        )
+        if ((low < u) & (u < high)).all():
+            own.trim += self._trim_rate * _within(setpoint - y, TRIMMED_ERROR * spread)
+        own.trim[:] = _within(own.trim, LARGEST_TRIM * spread)
+        change = _within(
+            (1 - self._policy.decay) * (setpoint + own.trim - y), LARGEST_REQUEST * spread
+        )
+        self.decision.wanted[:] = self._policy.network.predict(np.append(own.window, change)[None])
+        return True
+
+
+class NetworkController(Supervised[NetworkSettings, NetworkLaw]):
     """The input is a network of recent outputs, recent inputs and the wanted outputs.
 
     From a `Dataset` it learns the plant's inverse: which input led to the outputs `lookahead`
@@ -46,57 +125,61 @@ class NetworkController(Feedback):
         patience: int = PATIENCE,
         on_failure: Handler | None = None,
     ) -> None:
-        settings = keywords(locals())
-        self._lags, self._trim = count(lags, "lags", 1, 20), number(trim, "trim", least=0)
-        lookahead = count(lookahead, "lookahead")
-        if isinstance(data, Dataset):
-            later = np.vstack([data.y[lookahead:], np.nan * data.y[:lookahead]])
-            lessons, self._decay = (
-                [(data, later)],
-                np.exp(-lookahead / number(response, "response", above=0)),
-            )
-        else:
-            runs = [data] if isinstance(data, Results) else data
-            lessons, self._decay = [_lesson(results, teacher) for results in runs], 0.0
-        first = lessons[0][0]
-        u = Group.of(first.inputs, np.vstack([record.u for record, _ in lessons]))
-        y = Group.of(first.outputs, np.vstack([record.y for record, _ in lessons]))
-        super().__init__(data, u, y, first.dt, settings)
-        window = Window((lags,) * len(y), (lags,) * len(u), (1,) * len(u))
-        rows = np.vstack(
-            [np.hstack([window.regressors(r.y, r.u), wanted - r.y, r.u]) for r, wanted in lessons]
+        settings = NetworkSettings(
+            limits=limits,
+            rate_limits=rate_limits,
+            teacher=teacher,
+            network=network,
+            lags=lags,
+            lookahead=lookahead,
+            response=response,
+            trim=trim,
+            patience=patience,
+            on_failure=on_failure,
         )
-        rows = rows[complete(rows)]
-        self._network = copy.copy(network) or RBF(
-            min(CENTRES, len(rows) // 4), linear=True, ridge=RIDGE
-        )
-        self._network.fit(*np.hsplit(rows, [-len(u)]))
-        self._past, self._offset = np.zeros((len(y) + len(u), lags)), np.zeros(len(y))
+        self._policy = _trained(data, settings)
+        super().__init__(data, settings)
+
+    def compose(self, settings: NetworkSettings) -> tuple[Estimator, NetworkLaw]:
+        readings = Readings(self._policy.inputs, self._policy.outputs, self._policy.dt)
+        return readings, NetworkLaw(readings, self._policy, settings)
 
     def tuning_ranges(self) -> dict[str, tuple[float, float]]:
-        return {"trim": (1e-3, 0.5)} | ({"response": (0.2, 50.0)} if self._decay else {})
-
-    def memory(self) -> list[Array]:
-        return [*super().memory(), self._past, self._offset]
-
-    def _rest(self, y: Array, u: Array) -> None:
-        self._past[:], self._offset[:] = np.append(y, u)[:, None], 0
-
-    def _law(self, y: Array, target: Array, shift: Array) -> Array:
-        self._past[:] = np.column_stack([np.append(y, self._last), self._past[:, :-1]])
-        # Only small errors are integrated in full, and none at a limit, so nothing winds up.
-        spread = self._y.spread
-        if ((self._bounds.inputs[0] < self._last) & (self._last < self._bounds.inputs[1])).all():
-            self._offset += self._trim * (target - y).clip(-0.1 * spread, 0.1 * spread)
-        self._offset[:] = self._offset.clip(-spread, spread)
-        wanted = ((1 - self._decay) * (target + self._offset - y)).clip(-10 * spread, 10 * spread)
-        return self._network.predict(np.append(self._past, wanted)[None]).ravel()
+        return {"trim": (1e-3, 0.5)} | ({"response": (0.2, 50.0)} if self._policy.decay else {})
 
 
-def _lesson(results: Results, teacher: str | None) -> tuple[Dataset, Array]:
+def _trained(data: Dataset | Results | Sequence[Results], settings: NetworkSettings) -> Policy:
+    """Each example is a record, and the outputs that its inputs were meant to reach."""
+    lags, lookahead = settings.lags, settings.lookahead
+    if isinstance(data, Dataset):
+        examples = [(data, np.vstack([data.y[lookahead:], np.nan * data.y[:lookahead]]))]
+        decay = float(np.exp(-lookahead / float(settings.response)))
+    else:
+        runs = [data] if isinstance(data, Results) else data
+        examples, decay = [_example(results, settings.teacher) for results in runs], 0.0
+    records = [record for record, _ in examples]
+    inputs = SignalGroup.from_samples(records[0].inputs, np.vstack([r.u for r in records]))
+    outputs = SignalGroup.from_samples(records[0].outputs, np.vstack([r.y for r in records]))
+    window = Window((lags,) * len(outputs), (lags,) * len(inputs), (1,) * len(inputs))
+    rows = np.vstack(
+        [np.hstack([window.regressors(r.y, r.u), aim - r.y, r.u]) for r, aim in examples]
+    )
+    rows = rows[complete(rows)]
+    network = copy.copy(settings.network) or RBF(
+        min(CENTRES, len(rows) // 4), linear=True, ridge=RIDGE
+    )
+    network.fit(*np.hsplit(rows, [-len(inputs)]))
+    return Policy(network, decay, inputs, outputs, records[0].dt)
+
+
+def _example(results: Results, teacher: str | None) -> tuple[Dataset, Array]:
     if teacher is None and len(results.runs) > 1:
         raise ValueError(f"Name the `teacher`: one of {list(results.runs)}.")
     run, plant = results[teacher or next(iter(results.runs))], results.plant
     record = Dataset(run.u, run.measured, plant.dt, names_of(plant.inputs), names_of(plant.outputs))
     setpoints = results.conditions.setpoints[: len(record)]
     return record, np.where(np.isnan(setpoints), run.measured, setpoints)
+
+
+def _within(values: Array, size: Array) -> Array:
+    return values.clip(-size, size)

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpcrbf.core.equation_plant import EquationPlant
-from mpcrbf.core.kernel import evaluate
-from mpcrbf.core.system import System, linearised
+from mpcrbf.codegen.kernel import evaluate
+from mpcrbf.core.system import System
 from mpcrbf.core.types import Array
-from mpcrbf.dynamics.model import Model
+from mpcrbf.estimation.linearisation import linearised
+from mpcrbf.models.dynamics import Dynamics
 
-from .model_based import system_for
+LARGEST_STABLE_POLE = 1.002
+"""A fitted integrator's pole may land just outside the unit circle."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Point:
 
     @property
     def unstable(self) -> bool:
-        return bool(np.abs(np.linalg.eigvals(self.a)).max() > 1.002)
+        return bool(np.abs(np.linalg.eigvals(self.a)).max() > LARGEST_STABLE_POLE)
 
     def step_response(self, steps: int) -> Array:
         """Shape (steps, outputs, inputs), from one sample after the step."""
@@ -45,23 +46,16 @@ class Point:
         return np.array(rows)
 
 
-def steady_point(source: Model | EquationPlant, u: Array) -> Point:
-    """At scaled inputs u. A model with no steady state there is taken at its mean output."""
-    system = system_for(source)
-    y = np.zeros(len(system.outputs))
-    if isinstance(source, Model):
-        drivers = np.append(system.inputs.unscale(u), system.disturbances.centre)
-        y = np.nan_to_num(system.outputs.scale(source.steady_state(drivers)))
-    return Point.at(system, y, u)
+def steady_point(dynamics: Dynamics, u: Array) -> Point:
+    """At scaled inputs u. Dynamics with no steady state there are taken at their mean output."""
+    y = dynamics.steady_outputs(u, np.zeros(len(dynamics.system.disturbances)))
+    return Point.at(dynamics.system, np.nan_to_num(y), u)
 
 
-def points_along(source: Model | EquationPlant, count: int) -> list[Point]:
+def points_along(dynamics: Dynamics, count: int) -> list[Point]:
     """Across most of the first input's tested range, with the others at their centre."""
-    inputs = system_for(source).inputs
-    low, high = inputs.low[0], inputs.high[0]
-    if isinstance(source, EquationPlant):
-        low, high = dict(source.safe_ranges).get(inputs.names[0], (low, high))
-    ends = (np.array([low, high]) - inputs.centre[0]) / inputs.spread[0]
+    inputs = dynamics.system.inputs
+    ends = inputs.scale(dynamics.tested_inputs)[:, 0]
     low, high = np.where(np.isfinite(ends), ends, [-2, 2])
     levels = low + (high - low) * np.linspace(0.1, 0.9, count)
-    return [steady_point(source, level * np.eye(len(inputs))[0]) for level in levels]
+    return [steady_point(dynamics, level * np.eye(len(inputs))[0]) for level in levels]

@@ -8,16 +8,16 @@ if TYPE_CHECKING:
     from .core.controller import Controller as Controller
     from .core.controller import ControllerError as ControllerError
     from .core.controller import Status as Status
-    from .core.equation_plant import EquationPlant as EquationPlant
     from .core.plant import Plant as Plant
     from .core.plant import PlantError as PlantError
     from .core.signals import Signal as Signal
     from .data.dataset import Dataset as Dataset
-    from .data.reader import read_data as read_data
-    from .dynamics.identification import identify as identify
-    from .dynamics.model import Model as Model
-    from .dynamics.online import OnlineLearner as OnlineLearner
-    from .dynamics.storage import load_model as load_model
+    from .data.reading.reader import read_data as read_data
+    from .identification.identify import identify as identify
+    from .identification.online import OnlineLearner as OnlineLearner
+    from .models.equation_plant import EquationPlant as EquationPlant
+    from .models.model import Model as Model
+    from .models.model import load_model as load_model
     from .networks.emrbf import EMRBF as EMRBF
     from .networks.hybrid import Hybrid as Hybrid
     from .networks.rbf import RBF as RBF
@@ -42,11 +42,11 @@ _MODULES = {
     "ControllerError": "core.controller",
     "Dataset": "data.dataset",
     "EMRBF": "networks.emrbf",
-    "EquationPlant": "core.equation_plant",
+    "EquationPlant": "models.equation_plant",
     "Fault": "simulation.faults",
     "Hybrid": "networks.hybrid",
-    "Model": "dynamics.model",
-    "OnlineLearner": "dynamics.online",
+    "Model": "models.model",
+    "OnlineLearner": "identification.online",
     "Plant": "core.plant",
     "PlantError": "core.plant",
     "RBF": "networks.rbf",
@@ -57,9 +57,9 @@ _MODULES = {
     "Status": "core.controller",
     "check": "workbench.regression",
     "excite": "simulation.excitation",
-    "identify": "dynamics.identification",
-    "load_model": "dynamics.storage",
-    "read_data": "data.reader",
+    "identify": "identification.identify",
+    "load_model": "models.model",
+    "read_data": "data.reading.reader",
     "run_trials": "workbench.trials",
     "tune": "workbench.tuning",
 }

@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Option
 
 if TYPE_CHECKING:
-    from .core.report import Reportable
+    from .reporting.report import Reportable
     from .simulation.scenario import Scenario
 
 app = typer.Typer(
@@ -35,7 +35,7 @@ def _columns(what: str) -> typer.models.OptionInfo:
 @app.command("list")
 def list_scenarios() -> None:
     """Describe the bundled scenarios."""
-    from .core.tables import text_table
+    from .reporting.tables import text_table
     from .workbench.scripts import bundled, description
 
     rows = [[name, description(path)] for name, path in bundled().items()]
@@ -145,8 +145,8 @@ def identify(
     out: Out = OUT,
 ) -> None:
     """Learn a model from files, save it, and draw how far to trust it."""
-    from .data.reader import read_data
-    from .dynamics import identification
+    from .data.reading.reader import read_data
+    from .identification.identify import identify as fit_model
 
     clock = _split(time)
     experiments = []
@@ -167,7 +167,7 @@ def identify(
         )
         typer.echo(data)
         experiments.append(data)
-    model = identification.identify(experiments, lags, populations, seed, lead=lead, stable=stable)
+    model = fit_model(experiments, lags, populations, seed, lead=lead, stable=stable)
     model.save(saved := out / f"{files[0].stem}.model.json")
     _say(f"Saved {saved}")
     _deliver(model, out / f"{files[0].stem}-validation", [])

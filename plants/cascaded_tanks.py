@@ -2,10 +2,9 @@
 
 from casadi import fmax, sqrt
 
-from mpcrbf.core.equation_plant import EquationPlant
-from mpcrbf.core.kernel import Fields
 from mpcrbf.core.signals import Signal
-from mpcrbf.core.types import Expr
+from mpcrbf.core.types import Expr, Fields
+from mpcrbf.models.equation_plant import EquationPlant
 
 UPPER_TOP, LOWER_TOP, SENSOR_ZERO = 10.0, 11.9, 1.9
 

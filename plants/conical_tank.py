@@ -4,10 +4,9 @@ from math import pi
 
 from casadi import fmax, sqrt
 
-from mpcrbf.core.equation_plant import EquationPlant
-from mpcrbf.core.kernel import Fields
 from mpcrbf.core.signals import Signal
-from mpcrbf.core.types import Expr
+from mpcrbf.core.types import Expr, Fields
+from mpcrbf.models.equation_plant import EquationPlant
 
 
 class ConicalTank(EquationPlant):

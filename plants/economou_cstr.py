@@ -2,10 +2,9 @@
 
 from casadi import exp
 
-from mpcrbf.core.equation_plant import EquationPlant
-from mpcrbf.core.kernel import Fields
 from mpcrbf.core.signals import Signal
-from mpcrbf.core.types import Expr
+from mpcrbf.core.types import Expr, Fields
+from mpcrbf.models.equation_plant import EquationPlant
 
 GAS_CONSTANT = 1.987  # cal/(mol K)
 

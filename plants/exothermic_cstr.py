@@ -4,10 +4,10 @@ from typing import Any
 
 from casadi import exp
 
-from mpcrbf.core.equation_plant import EquationPlant
-from mpcrbf.core.kernel import Fields
-from mpcrbf.core.signals import Signal, position
-from mpcrbf.core.types import Expr
+from mpcrbf.core.checks import position
+from mpcrbf.core.signals import Signal
+from mpcrbf.core.types import Expr, Fields
+from mpcrbf.models.equation_plant import EquationPlant
 
 BRANCHES = {"cold": (0.877, 324.5), "middle": (0.5, 350.0), "hot": (0.209, 369.7)}
 

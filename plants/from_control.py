@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mpcrbf.core.checks import vector
 from mpcrbf.core.plant import Plant, PlantError
-from mpcrbf.core.signals import Signal, names_of, vector
+from mpcrbf.core.signals import Signal, names_of
 from mpcrbf.core.types import Array
 
 from .gain_scheduled import GainScheduled

@@ -6,10 +6,10 @@ from typing import Any
 import casadi as ca
 import numpy as np
 
-from mpcrbf.core.equation_plant import EquationPlant
-from mpcrbf.core.kernel import Fields
-from mpcrbf.core.signals import Signal, names_of, number, position
-from mpcrbf.core.types import Array, Expr
+from mpcrbf.core.checks import number, position
+from mpcrbf.core.signals import Signal, names_of
+from mpcrbf.core.types import Array, Expr, Fields
+from mpcrbf.models.equation_plant import EquationPlant
 
 
 class GainScheduled(EquationPlant):

@@ -1,9 +1,8 @@
 """The isothermal van de Vusse reactor (1964)."""
 
-from mpcrbf.core.equation_plant import EquationPlant
-from mpcrbf.core.kernel import Fields
 from mpcrbf.core.signals import Signal
-from mpcrbf.core.types import Expr
+from mpcrbf.core.types import Expr, Fields
+from mpcrbf.models.equation_plant import EquationPlant
 
 
 class IsothermalVanDeVusse(EquationPlant):

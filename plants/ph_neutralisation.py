@@ -4,10 +4,9 @@ from math import log
 
 from casadi import SX, Function, exp, if_else, jacobian, sqrt, vertcat
 
-from mpcrbf.core.equation_plant import EquationPlant
-from mpcrbf.core.kernel import Fields
 from mpcrbf.core.signals import Signal
-from mpcrbf.core.types import Expr
+from mpcrbf.core.types import Expr, Fields
+from mpcrbf.models.equation_plant import EquationPlant
 
 INVARIANTS = {"Wa": (3e-3, -3e-2, -3.05e-3), "Wb": (0.0, 3e-2, 5e-5)}
 """In mol/L, for the acid, the buffer and the base."""

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from mpcrbf.core.checks import number, position
 from mpcrbf.core.plant import Plant, State, Stepper
-from mpcrbf.core.signals import names_of, number, position
+from mpcrbf.core.signals import names_of
 from mpcrbf.core.types import Array
 
 

@@ -3,10 +3,10 @@
 from math import exp
 from typing import Any
 
-from mpcrbf.core.equation_plant import EquationPlant
-from mpcrbf.core.kernel import Fields
-from mpcrbf.core.signals import Signal, number
-from mpcrbf.core.types import Expr
+from mpcrbf.core.checks import number
+from mpcrbf.core.signals import Signal
+from mpcrbf.core.types import Expr, Fields
+from mpcrbf.models.equation_plant import EquationPlant
 
 RESPONSES = {
     ("xD", "R"): (12.8, 16.7, 1.0),

@@ -17,7 +17,7 @@ settings.load_profile("quick")
 @pytest.fixture
 def compiling(monkeypatch, tmp_path):
     """Compiling is on, with an empty cache whose path has a space in it."""
-    from mpcrbf.core import compiler
+    from mpcrbf.codegen import compiler
 
     monkeypatch.delenv("MPCRBF_COMPILE")
     monkeypatch.setenv("MPCRBF_CACHE", str(tmp_path / "my cache"))

@@ -1,1 +1,1 @@
-"""Signals, the Plant and Controller interfaces, and compiling and calling CasADi."""
+"""Signals, the Plant and Controller interfaces, and the System form of dynamics."""

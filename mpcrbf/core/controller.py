@@ -1,13 +1,15 @@
 """The Controller interface."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from .signals import position
+from .checks import position
 from .types import Array
 
 Setpoint = Mapping[str, float | Sequence[float] | Array]
@@ -106,9 +108,17 @@ class Controller(ABC):
 
         Its inputs are the outputs, then "<output> setpoint" for each, then the disturbances.
         """
-        from .conversion import controller_system
+        from .python_control import in_place_system
 
-        return controller_system(self)
+        twin, outputs = copy.deepcopy(self), self.outputs
+
+        def step(signals: Array) -> Array:
+            y, targets, d = np.split(signals, [len(outputs), 2 * len(outputs)])
+            setpoint = {name: [value] for name, value in zip(outputs, targets, strict=True)}
+            return twin.step(y, setpoint, disturbance=d if len(d) else None)
+
+        inputs = (*outputs, *(f"{name} setpoint" for name in outputs), *self.disturbances)
+        return in_place_system(step, twin.memory(), inputs, self.inputs, self.dt or True)
 
     def memory(self) -> list[Array]:
         """The arrays that hold all that changes from step to step, for `to_control`."""
@@ -119,13 +129,3 @@ class Controller(ABC):
         for name in changes:
             position(name, list(settings), "setting")
         return settings | dict(changes)
-
-
-def keywords(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """A constructor's settings, from its `locals()`: all but the controller and its subject."""
-    skipped = ("self", "model", "data", "__class__")
-    return {
-        name: dict(value) if isinstance(value, Mapping) else value
-        for name, value in arguments.items()
-        if name not in skipped
-    }

@@ -7,7 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from .signals import Signal, interval, names_of, nominal_of, number, position, require_distinct
+from .checks import interval, number, position, require_distinct
+from .signals import Signal, names_of, nominal_of
 from .types import Array, Limit
 
 State = Any
@@ -84,10 +85,26 @@ class Plant(ABC):
         return other
 
     def to_control(self) -> Any:
-        """A discrete python-control system. Its state is zero at the plant's start."""
-        from .conversion import plant_system
+        """A discrete python-control system. Its state is zero at the plant's start.
 
-        return plant_system(self)
+        Its inputs are the plant's, then the measured disturbances.
+        """
+        from .python_control import simulator_system
+
+        step = self.stepper()
+
+        def advance(x: State, drivers: Array) -> tuple[State, Array]:
+            p = self.nominal_parameters
+            u, p[self.measured_positions] = np.split(drivers, [len(self.inputs)])
+            return step(x, u, p)
+
+        inputs = (*names_of(self.inputs), *self.measured)
+        return simulator_system(advance, self.start(), inputs, names_of(self.outputs), self.dt)
+
+    @property
+    def measured_positions(self) -> list[int]:
+        """Where the measured disturbances stand among the parameters."""
+        return [names_of(self.parameters).index(name) for name in self.measured]
 
     @property
     def units(self) -> dict[str, str]:

@@ -1,46 +1,28 @@
 """The one form in which learned models and true equations reach estimators and controllers."""
 
-import functools
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import casadi as ca
 import numpy as np
 
-from .kernel import evaluate
+from .scaling import SignalGroup
 from .types import Array, Expr
 
 SLOWEST_DRIFT = 0.15
-"""The least that b wanders each step, by its effect on an output, in noise deviations."""
+"""The least that b wanders each step, by its effect on an output, in noise deviations. It gives
+the filter a gain of about 0.15 on a lasting error, so an offset fades within some twenty steps."""
 
 
-@dataclass(frozen=True)
-class Group:
-    """Signals of one role. Inside a `System` each is scaled: (value - centre) / spread."""
-
-    names: tuple[str, ...]
-    centre: Array
-    spread: Array
-    low: Array
-    high: Array
-
-    @classmethod
-    def of(cls, names: tuple[str, ...], values: Array) -> "Group":
-        """From samples, a row each, with NaN for a missing one."""
-        low, high = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
-        spread = np.where(high > low, np.nanstd(values, axis=0), 1.0)
-        return cls(names, np.nanmean(values, axis=0), spread, low, high)
-
-    def __len__(self) -> int:
-        return len(self.names)
-
-    def scale(self, values: Array) -> Array:
-        return (values - self.centre) / self.spread
-
-    def unscale(self, values: Array) -> Array:
-        return values * self.spread + self.centre
+class StepArguments(NamedTuple):
+    x: Expr
+    u: Expr
+    d: Expr
+    b: Expr
+    theta: Expr
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +31,7 @@ class Equations:
 
         x[k+1] = step(x[k], u[k], d[k], b, theta)       y[k] = output(x[k], d[k-1], theta)
 
-    d is the known disturbances, and b an unknown one that moves each output by b a step.
+    d is the measured disturbances, and b an unmeasured one that moves each output by b a step.
     The state starts with `estimated` uncertain entries and ends with u[k-1].
     `novelty(x, u, d, theta)` is above 1 where the system has not been seen.
     Equal equations share compiled code, whatever their numbers.
@@ -59,10 +41,32 @@ class Equations:
     output: ca.Function
     novelty: ca.Function
     estimated: int
-    lean_step: ca.Function | None = None
-    """A cheaper `step` that holds while no reserve is placed."""
+    step_without_spares: ca.Function | None = None
+    """A cheaper `step` that holds until adaptation has placed a spare population."""
     regressors: ca.Function | None = None
-    """(x, u, d, theta) -> the window, its features, and 1 inside the data, for a network alone."""
+    """For a NARX network: (x, u, d, theta) -> its window, the next outputs' slopes by one
+    output's weights, and a figure that fades from 1 inside the training data to 0 outside."""
+
+    @cached_property
+    def states(self) -> int:
+        return int(self.step.size1_in(0))
+
+    @cached_property
+    def inputs(self) -> int:
+        return int(self.step.size1_in(1))
+
+    @cached_property
+    def disturbances(self) -> int:
+        return int(self.step.size1_in(2))
+
+    @cached_property
+    def outputs(self) -> int:
+        return int(self.output.size1_out(0))
+
+    def symbols(self) -> StepArguments:
+        """Fresh symbols for the arguments of `step`."""
+        names = enumerate(StepArguments._fields)
+        return StepArguments(*(ca.SX.sym(name, self.step.size1_in(i)) for i, name in names))
 
     @cached_property
     def _key(self) -> bytes:
@@ -75,24 +79,21 @@ class Equations:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Equations) and self._key == other._key
 
-    def symbols(self) -> tuple[Expr, ...]:
-        """Fresh x, u, d, b and theta."""
-        return tuple(ca.SX.sym(name, self.step.size1_in(i)) for i, name in enumerate("xudbt"))
-
 
 @dataclass(frozen=True)
 class Noise:
-    """Scaled variances for an estimator, one for each output."""
+    """What an estimator assumes, in scaled signals, with one entry for each output."""
 
     sensor: Array
+    """The variance of white measurement noise."""
     process: Array
-    """Of a white error in each step."""
+    """The variance of a white error in each step."""
     drift: Array
-    """Of each step of the random walk that the unknown disturbance follows."""
+    """The variance of each step of the random walk that b follows."""
     resolution: Array
-    """The smallest change that the sensor shows; not a variance."""
+    """The smallest change that the sensor shows."""
     gain: Array
-    """How far a lasting unit disturbance moves the output within 20 steps; not a variance."""
+    """How far a lasting unit b moves the output within 20 steps."""
 
     def offset_free(self) -> "Noise":
         """With enough drift for a controller to remove an offset that the data never showed."""
@@ -106,54 +107,21 @@ class System:
 
     equations: Equations
     theta: Array
-    inputs: Group
-    outputs: Group
-    disturbances: Group
+    inputs: SignalGroup
+    outputs: SignalGroup
+    disturbances: SignalGroup
     dt: float
     noise: Noise
     rest: Callable[[Array, Array, Array], Array]
-    delay: int = 0
+    longest_delay: int = 0
     shortest_delay: int = 0
-    """The longest and shortest dead times of the inputs, in samples."""
+    """The inputs' dead times, in samples."""
 
+    @cached_property
+    def drivers(self) -> SignalGroup:
+        """The inputs, then the measured disturbances."""
+        return SignalGroup.joined(self.inputs, self.disturbances)
 
-def linearised(equations: Equations, theta: Array, x: Array, u: Array, d: Array) -> list[Array]:
-    """The slopes of the step by x, by (u, d) and by b, and of the output by x."""
-    return [m.full() for m in _slopes(equations)(x, u, d, 0, theta)]
-
-
-@functools.lru_cache(maxsize=32)
-def _slopes(equations: Equations) -> ca.Function:
-    symbols = x, u, d, b, theta = equations.symbols()
-    after = equations.step(*symbols)
-    slopes = [ca.jacobian(after, by) for by in (x, ca.vertcat(u, d), b)]
-    return ca.Function("slopes", symbols, [*slopes, ca.jacobian(equations.output(x, d, theta), x)])
-
-
-def disturbance_gain(equations: Equations, theta: Array, x: Array, u: Array, d: Array) -> Array:
-    """`Noise.gain` around a scaled operating point."""
-    a, _, b, c = linearised(equations, theta, x, u, d)
-    response, gain = np.zeros_like(b), np.ones(len(c))
-    for _ in range(20):
-        response = a @ response + b
-        gain = np.maximum(gain, np.abs(np.diag(c @ response)))
-    return np.minimum(gain, 210.0)  # a double integrator's; feedback will stop anything faster
-
-
-def imbalance(system: System, y: Array, u: Array, d: Array, theta: Array) -> Array:
-    """How far one step moves the outputs from rest at a scaled operating point."""
-    equations, x = system.equations, system.rest(y, u, d)
-    after = evaluate(equations.step, x, u, d, np.zeros(len(y)), theta)[0]
-    return (
-        evaluate(equations.output, after, d, theta)[0] - evaluate(equations.output, x, d, theta)[0]
-    )
-
-
-def equilibrium(system: System, guess: Array, u: Array, d: Array) -> Array:
-    from scipy.optimize import root
-
-    found = root(
-        lambda y: imbalance(system, y - 1, u, d, system.theta), guess + 1, options={"eps": 1e-12}
-    )
-    solved = np.abs(found.fun).max() < 1e-9
-    return np.asarray(found.x - 1) if solved else np.full(len(guess), np.nan)
+    def split(self, drivers: Array) -> tuple[Array, Array]:
+        """u and d."""
+        return drivers[: len(self.inputs)], drivers[len(self.inputs) :]

@@ -1,4 +1,4 @@
-"""Type aliases shared by the whole package."""
+"""Types shared by the whole package."""
 
 from typing import Any, TypeAlias
 
@@ -11,3 +11,13 @@ Indices: TypeAlias = NDArray[np.intp]
 Expr: TypeAlias = Any
 """A CasADi SX, MX or DM, or a float mixed with them."""
 Limit: TypeAlias = tuple[float | None, float | None]
+
+
+class Fields:
+    """Values by attribute. An unknown name raises, and lists the known ones."""
+
+    def __init__(self, /, **values: Any) -> None:
+        vars(self).update(values)
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"Unknown name {name!r}. Known: {', '.join(vars(self))}.")

@@ -1,1 +1,1 @@
-"""Records of inputs and outputs, the file reader, and ARMA windows."""
+"""Records of inputs and outputs, and their ARMA windows."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.signals import number, require_distinct
+from ..core.checks import number, require_distinct
 from ..core.types import Array
 from .window import Counts, Window
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.signals import count, position
+from ..core.checks import count, position
 from ..core.types import Array, Mask
 
 Counts = int | Mapping[str, int]

@@ -7,7 +7,7 @@ from typing import NamedTuple, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.signals import count, number, position, probability
+from ..core.checks import count, number, position, probability
 from ..core.types import Array, Indices, Mask
 from .basis import Gates
 from .clustering import subsample

@@ -2,41 +2,17 @@
 
 import copy
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.signals import number
+from ..core.checks import number
+from ..core.scaling import Scaling
 from ..core.types import Array
 from .basis import Basis
 from .least_squares import LeastSquares
 from .mixture import BLOCK_ROWS, blocks
-
-
-@dataclass(frozen=True)
-class Scaling:
-    centre: Array
-    spread: Array
-
-    @classmethod
-    def of(cls, values: Array) -> "Scaling":
-        centre = np.ones(len(values)) @ values / len(values)
-        variances = np.zeros_like(centre)
-        for rows in blocks(len(values), 16384):
-            offsets = values[rows] - centre
-            variances += np.einsum("ij,ij->j", offsets, offsets) / len(values)
-        spread = np.sqrt(variances)
-        return cls(centre, np.where(spread > 1e-13 * np.abs(centre), spread, 1.0))
-
-    def scale(self, values: Array) -> Array:
-        result = values - self.centre
-        result /= self.spread
-        return result
-
-    def unscale(self, values: Array) -> Array:
-        return values * self.spread + self.centre
 
 
 class Network(ABC):

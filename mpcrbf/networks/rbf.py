@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.signals import count, number, position
+from ..core.checks import count, number, position
 from ..core.types import Array
 from .basis import Basis
 from .clustering import k_means, subsample

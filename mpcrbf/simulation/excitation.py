@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ..core.checks import count, interval, number, position
 from ..core.controller import Controller
 from ..core.plant import Plant, PlantError
-from ..core.signals import count, interval, names_of, number, position
+from ..core.signals import names_of
 from ..core.types import Array, Limit
 from ..data.dataset import Dataset
 from .loop import Conditions, close_loop
@@ -42,7 +43,7 @@ def excite(
     rng, limits = np.random.default_rng(count(seed, "seed", least=0)), dict(limits or {})
     outputs = names_of(plant.outputs)
     targets = {name: limits.pop(name) for name in outputs if controller and name in limits}
-    known = [position(name, names_of(plant.parameters)) for name in plant.measured]
+    known = plant.measured_positions
     ranges = _ranges(plant, known, limits)
 
     def signal(low: float, high: float) -> Array:

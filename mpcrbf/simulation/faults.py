@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..core.checks import number, position
 from ..core.plant import Plant
-from ..core.signals import names_of, number, position
+from ..core.signals import names_of
 from ..core.types import Array, Mask
 from .schedule import sample_at
 

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from ..core.checks import vector
 from ..core.controller import FINE, Controller, ControllerError, Setpoint, Status, Trace
 from ..core.interrupts import interruptible
 from ..core.plant import Plant, PlantError
-from ..core.signals import names_of, vector
+from ..core.signals import names_of
 from ..core.types import Array, Mask
 from .faults import Injected
 from .wiring import Wiring

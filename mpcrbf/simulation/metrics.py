@@ -141,3 +141,10 @@ def _steps(
         "overshoot": float(max(overshoots, default=np.nan)),
         "settling_time": float(max(settling, default=np.nan)),
     }
+
+
+def quantiles(values: Array, share: float) -> Array:
+    """Down the first axis, without NaN. It picks a value, so that infinities do no harm."""
+    known = (~np.isnan(values)).sum(axis=0)
+    at = np.maximum(np.ceil(share * known).astype(int) - 1, 0)
+    return np.asarray(np.take_along_axis(np.sort(values, axis=0), at[None], axis=0)[0])

@@ -1,26 +1,23 @@
 """The picture of a closed-loop run."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..core.figures import LIMIT, Target, colour, picture
 from ..core.signals import label
 from ..core.types import Array
+from ..reporting.figures import LIMIT, Target, colour, picture
 from .loop import Run
+from .trajectories import Trajectories
 from .wiring import Wiring
-
-if TYPE_CHECKING:
-    from .results import Results
-
 
 Style = dict[str, Any]
 
 
-def plot_results(results: "Results", path: Target) -> Figure:
+def plot_results(results: Trajectories, path: Target) -> Figure:
     plant, learning = results.plant, any("drift" in run.traces for run in results.runs.values())
     heights = [2.8] * len(plant.outputs) + [1.6] * len(plant.inputs)
     heights += [0.8] * len(results.disturbed) + [0.9] * learning * (len(plant.outputs) + 1)
@@ -41,7 +38,7 @@ def plot_results(results: "Results", path: Target) -> Figure:
     return picture(draw, (11, 0.8 + sum(heights)), path)
 
 
-def _draw_run(results: "Results", axes: list[Axes], name: str, run: Run, style: Style) -> None:
+def _draw_run(results: Trajectories, axes: list[Axes], name: str, run: Run, style: Style) -> None:
     time = results.time[: len(run.y)]
     novel, rejected = (
         np.array([getattr(s, flag) for s in run.statuses], dtype=bool)
@@ -67,7 +64,7 @@ def _draw_run(results: "Results", axes: list[Axes], name: str, run: Run, style: 
         axis.step(time, u, where="post", linewidth=1, **style)
 
 
-def _draw_bounds(results: "Results", axes: list[Axes], run: Run, style: Style) -> None:
+def _draw_bounds(results: Trajectories, axes: list[Axes], run: Run, style: Style) -> None:
     if "back-off" not in run.traces:
         return
     time, outputs = results.time[: len(run.y)], Wiring.of(run.controller, results.plant).outputs
@@ -91,7 +88,7 @@ def _draw_bounds(results: "Results", axes: list[Axes], run: Run, style: Style) -
                     )
 
 
-def _draw_learning(results: "Results", axes: list[Axes], run: Run, style: Style) -> None:
+def _draw_learning(results: Trajectories, axes: list[Axes], run: Run, style: Style) -> None:
     time, outputs = results.time[: len(run.y)], Wiring.of(run.controller, results.plant).outputs
     for at, error in zip(outputs, run.traces["error"].T, strict=True):
         axes[at].plot(time, error, linewidth=0.6, **style)
@@ -100,7 +97,7 @@ def _draw_learning(results: "Results", axes: list[Axes], run: Run, style: Style)
     axes[-1].set_ylabel("weights'\ndrift (%)")
 
 
-def draw_frame(results: "Results", axes: list[Axes]) -> None:
+def draw_frame(results: Trajectories, axes: list[Axes]) -> None:
     """Labels, setpoints, limits and disturbances: outputs first, then inputs, then parameters."""
     plant, conditions, time = results.plant, results.conditions, results.time
     disturbed = [plant.parameters[i] for i in results.disturbed]

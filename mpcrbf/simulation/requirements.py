@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from ..core.signals import number, position
-from ..core.tables import shown
+from ..core.checks import number, position
+from ..reporting.tables import shown
 from .metrics import family
 
 Requirements = Mapping[str, float | Mapping[str, float]]

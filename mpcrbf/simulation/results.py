@@ -1,41 +1,32 @@
 """What a scenario's run gives back."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..core.checks import position
 from ..core.controller import Controller
-from ..core.figures import Target
-from ..core.plant import Plant
-from ..core.report import Reportable, Summary
-from ..core.signals import names_of, position
-from ..core.tables import Table, shown
+from ..core.signals import names_of
 from ..core.types import Array
-from .loop import Conditions, Run
-from .metrics import HEADINGS, Yardstick, family, measure, stage_costs
+from ..reporting.figures import Target
+from ..reporting.report import Reportable, Summary
+from ..reporting.tables import Table, shown
+from .loop import Run
+from .metrics import HEADINGS, family, measure, stage_costs
 from .requirements import unmet
+from .trajectories import Trajectories
 from .wiring import Wiring
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-    from .scenario import Scenario
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Results(Reportable):
+class Results(Trajectories, Reportable):
     """`results["mpc"]` is one controller's `Run`."""
-
-    scenario: "Scenario"
-    plant: Plant
-    conditions: Conditions
-    runs: Mapping[str, Run]
-    seed: int
 
     def __deepcopy__(self, memo: object) -> "Results":
         return self
@@ -45,17 +36,9 @@ class Results(Reportable):
         return self.runs[name]
 
     @property
-    def yardstick(self) -> Yardstick:
-        return self.scenario.yardstick
-
-    @property
     def unmet(self) -> list[str]:
         """The scenario's requirements that this run breaks."""
         return unmet(self.scenario.requirements, self.scores)
-
-    @property
-    def time(self) -> Array:
-        return np.arange(len(self.conditions.noise)) * self.plant.dt
 
     @property
     def controllers(self) -> dict[str, Controller]:
@@ -139,12 +122,6 @@ class Results(Reportable):
         for flag in ("ok", "solve_failed", "sample_rejected", "novel"):
             columns.setdefault(flag, [getattr(status, flag) for status in run.statuses])
         return columns
-
-    @property
-    def disturbed(self) -> list[int]:
-        """The positions of the parameters that left their nominal values."""
-        changed = (self.conditions.parameters != self.plant.nominal_parameters).any(axis=0)
-        return [int(i) for i in np.flatnonzero(changed)]
 
 
 def metrics_table(scores: Mapping[str, Mapping[str, float]], caption: str = "") -> Table:

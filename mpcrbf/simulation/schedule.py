@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..core.signals import number
+from ..core.checks import number
 from ..core.types import Array, Indices
 
 
@@ -24,7 +24,7 @@ def sample_at(time: float | Array, dt: float) -> Indices:
     return np.asarray(np.ceil(time / dt - 1e-6), dtype=np.intp)
 
 
-def sampled(schedule: Schedule, name: str, before: float, dt: float, samples: int) -> Array:
+def schedule_values(schedule: Schedule, name: str, before: float, dt: float, samples: int) -> Array:
     """The value at each sample. It is `before` until the schedule's first time."""
     what, k = f"A value of {name!r}", np.arange(samples)
     if callable(schedule):

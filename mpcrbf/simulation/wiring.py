@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ..core.checks import position, require_same_dt
 from ..core.controller import Controller
 from ..core.plant import Plant
-from ..core.signals import names_of, position
+from ..core.signals import names_of
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,9 @@ class Wiring:
             )
         if not all(callable(getattr(controller, name, None)) for name in ("reset", "step")):
             raise TypeError(f"A controller needs `reset` and `step`; {controller!r} lacks them.")
-        dt = getattr(controller, "dt", None)
-        if dt is not None and abs(dt / plant.dt - 1) > 0.02:
-            raise ValueError(
-                f"The controller steps by {dt:g} but the plant by {plant.dt:g}. "
-                "Give the plant that `dt`, or learn the model from data with the plant's."
-            )
+        if (dt := getattr(controller, "dt", None)) is not None:
+            remedy = "Give the plant that `dt`, or learn the model from data with the plant's."
+            require_same_dt("The controller", dt, "the plant", plant.dt, remedy)
         inputs, outputs = (getattr(controller, group, ()) for group in ("inputs", "outputs"))
         known = getattr(controller, "disturbances", ()) if inputs else plant.measured
         if known and not plant.measured:
@@ -43,7 +41,7 @@ class Wiring:
         return cls(
             _matched(inputs, names_of(plant.inputs), "input"),
             _matched(outputs, names_of(plant.outputs), "output"),
-            [names_of(plant.parameters).index(plant.measured[i]) for i in measured],
+            [plant.measured_positions[i] for i in measured],
             tuple(outputs) or names_of(plant.outputs),
         )
 

@@ -1,21 +1,26 @@
 """Fan charts of trials, and the trade-off that a tuning found."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from ..core.figures import Target, colour, picture
+from ..core.types import Array
+from ..reporting.figures import Target, colour, picture
+from ..simulation.metrics import quantiles
 from ..simulation.plots import add_legend, draw_frame
-from ..simulation.results import Results
+from ..simulation.scenario import Scenario
+from ..simulation.trajectories import Trajectories
 from .pool import stride
-from .search import combined
-from .trials import Trials, quantiles
-from .tuning import Tuning
+from .search import TriedSettings, combined
 
 
-def plot_trials(trials: Trials, path: Target) -> Figure:
-    scenario, plant = trials.scenario, trials.scenario.plant
-    frame = Results(scenario, plant, scenario.conditions(plant, np.random.default_rng(0)), {}, 0)
+def plot_trials(scenario: Scenario, trial_paths: Mapping[str, Array], path: Target) -> Figure:
+    plant = scenario.plant
+    frame = Trajectories(
+        scenario, plant, scenario.conditions(plant, np.random.default_rng(0)), {}, 0
+    )
     heights = [2.8] * len(plant.outputs) + [1.6] * len(plant.inputs) + [0.8] * len(frame.disturbed)
     time = frame.time[:: stride(scenario)]
 
@@ -24,7 +29,7 @@ def plot_trials(trials: Trials, path: Target) -> Figure:
             figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
         )
         draw_frame(frame, axes)
-        for index, (name, paths) in enumerate(trials.paths.items()):
+        for index, (name, paths) in enumerate(trial_paths.items()):
             levels = np.array([quantiles(paths, share) for share in (0.5, 0.05, 0.95, 0.25, 0.75)])
             for axis, (median, *edges) in zip(axes, levels.transpose(2, 0, 1), strict=False):
                 axis.plot(
@@ -43,16 +48,19 @@ def plot_trials(trials: Trials, path: Target) -> Figure:
     return picture(draw, (11, 1 + sum(heights)), path)
 
 
-def plot_tuning(tuning: Tuning, path: Target) -> Figure:
-    tracking = tuning.metric if tuning.metric.startswith(("iae", "ise", "cost")) else "iae"
-    tracking = tracking if tuning.scenario.setpoints else "cost"
+def plot_tuning(
+    scenario: Scenario,
+    metric: str,
+    candidates: list[TriedSettings],
+    best: TriedSettings,
+    path: Target,
+) -> Figure:
+    tracking = metric if metric.startswith(("iae", "ise", "cost")) else "iae"
+    tracking = tracking if scenario.setpoints else "cost"
     points = np.array(
-        [
-            [combined(tuning.scenario, c.scores, m) for m in ("travel", tracking)]
-            for c in tuning.candidates
-        ]
+        [[combined(scenario, c.scores, m) for m in ("travel", tracking)] for c in candidates]
     )
-    feasible = np.array([candidate.feasible for candidate in tuning.candidates])
+    feasible = np.array([candidate.feasible for candidate in candidates])
     drawn = (np.isfinite(points) & (points > 0)).all(axis=1)
 
     def draw(figure: Figure) -> None:
@@ -68,7 +76,7 @@ def plot_tuning(tuning: Tuning, path: Target) -> Figure:
         axis.plot(*front.T, color=colour(0), linewidth=1, label="best tracking for the travel")
         axis.plot(*points[0], "s", color=colour(1), markersize=8, label="before")
         axis.plot(
-            *points[tuning.candidates.index(tuning.best)],
+            *points[candidates.index(best)],
             "*",
             color=colour(2),
             markersize=15,

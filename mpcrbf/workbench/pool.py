@@ -16,7 +16,7 @@ from typing import Any, Self
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ..core.signals import count
+from ..core.checks import count
 from ..core.types import Array
 from ..simulation.metrics import measure
 from ..simulation.scenario import Scenario

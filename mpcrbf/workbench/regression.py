@@ -14,13 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from ..core.files import PathLike, write_file
 from ..core.signals import names_of
-from ..core.tables import json_text, shown, text_table
-from ..simulation.metrics import family
+from ..reporting.files import PathLike, write_file
+from ..reporting.tables import json_text, shown, text_table
+from ..simulation.metrics import family, quantiles
 from ..simulation.scenario import Scenario
 from .scripts import load_scenario
-from .trials import Trials, quantiles, run_trials
+from .trials import Trials, run_trials
 
 FORMAT, VERSION, SEEDS = "mpcrbf baseline", 1, 10
 SHARES = {
@@ -36,7 +36,7 @@ SHARES = {
     "rejected": (0.5, math.inf),
 }
 """The floor and the cap of each tolerance, as shares of the baseline."""
-Record = dict[str, dict[str, Any]]
+Figures = dict[str, dict[str, Any]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -130,9 +130,9 @@ def _changed_terms(before: dict[str, str], now: dict[str, str]) -> list[str]:
     ]
 
 
-def _record(trials: Trials) -> Record:
+def _record(trials: Trials) -> Figures:
     """Each metric over the seeds that finished, as "level ± deviation" on a line of its own."""
-    record: Record = {}
+    record: Figures = {}
     for name, table in trials.scores.items():
         finished = table[[seed not in trials.failures[name] for seed in trials.seeds]]
         record[name] = {"failed_trials": f"{len(trials.failures[name])} ± 0"}
@@ -148,7 +148,7 @@ def _record(trials: Trials) -> Record:
     return record
 
 
-def _read(path: Path) -> tuple[int, dict[str, str], Record]:
+def _read(path: Path) -> tuple[int, dict[str, str], Figures]:
     try:
         document = json.loads(path.read_bytes())
         newer = document["format"] == FORMAT and document["version"] > VERSION
@@ -170,7 +170,7 @@ def _parsed(text: str) -> tuple[float, float]:
 
 
 def _compare(
-    scenario: Scenario, before: Record, now: Record, seeds: int
+    scenario: Scenario, before: Figures, now: Figures, seeds: int
 ) -> tuple[list[list[str]], list[str]]:
     worse, problems = [], []
     for name in before | now:

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from ..core.files import PathLike
+from ..reporting.files import PathLike
 
 if TYPE_CHECKING:
     from ..simulation.scenario import Scenario

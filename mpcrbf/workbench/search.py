@@ -18,7 +18,7 @@ SAFETY = 3.0
 
 
 @dataclass(frozen=True)
-class Candidate:
+class TriedSettings:
     """`scores` are means over the seeds. `merit` is what the search lowers."""
 
     values: dict[str, float]
@@ -48,7 +48,7 @@ class _Spent(Exception):
 
 
 @dataclass
-class Search:
+class SettingsSearch:
     scenario: Scenario
     name: str
     space: Space
@@ -60,7 +60,7 @@ class Search:
     report: Callable[..., None]
 
     def __post_init__(self) -> None:
-        self.tried: dict[tuple[float, ...], Candidate] = {}
+        self.tried: dict[tuple[float, ...], TriedSettings] = {}
         self.failure: str | None = None
 
     def run(self, seed: int) -> bool:
@@ -120,11 +120,11 @@ class Search:
             raise _Spent
         return [self.tried[tuple(values.values())].merit for values in options]
 
-    def _judged(self, values: dict[str, float], table: Array, failure: str | None) -> Candidate:
+    def _judged(self, values: dict[str, float], table: Array, failure: str | None) -> TriedSettings:
         names = self.scenario.metric_names
         scores = dict(zip(names, table.mean(axis=0).tolist(), strict=True))
         if failure:
-            return Candidate(values, scores, FAILED)
+            return TriedSettings(values, scores, FAILED)
         table = table.clip(max=1e100)
         cautious = np.maximum(
             table.max(axis=0), table.mean(axis=0) + SAFETY * table.std(axis=0, ddof=len(table) > 1)
@@ -133,7 +133,7 @@ class Search:
             np.fmax(cautious[names.index(k)] - c, 0) / (c or 1) for k, c in self.limits.items()
         )
         if excess > 0:
-            return Candidate(values, scores, INFEASIBLE + float(np.log1p(excess)))
+            return TriedSettings(values, scores, INFEASIBLE + float(np.log1p(excess)))
         if np.isnan(value := combined(self.scenario, scores, self.metric)):
             raise ValueError(f"This scenario has no setpoint step, so no {self.metric!r} to tune.")
-        return Candidate(values, scores, float(np.log(np.clip(value, 1e-300, 1e300))))
+        return TriedSettings(values, scores, float(np.log(np.clip(value, 1e-300, 1e300))))

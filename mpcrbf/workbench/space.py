@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ..core.checks import number, position
 from ..core.controller import Controller
-from ..core.signals import number, position
 from ..core.types import Array
 
 Ranges = Mapping[str, tuple[float, float]]

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..core.figures import Target
-from ..core.progress import progress
-from ..core.report import Reportable, Summary
-from ..core.signals import count
-from ..core.tables import Table, shown
+from ..core.checks import count
 from ..core.types import Array
+from ..reporting.figures import Target
+from ..reporting.progress import progress
+from ..reporting.report import Reportable, Summary
+from ..reporting.tables import Table, shown
+from ..simulation.metrics import quantiles
 from ..simulation.requirements import unmet
 from ..simulation.results import metrics_table
 from ..simulation.scenario import Scenario
@@ -101,7 +102,7 @@ class Trials(Reportable):
         """Fan charts of the first 200 trials."""
         from .plots import plot_trials
 
-        return plot_trials(self, path)
+        return plot_trials(self.scenario, self.paths, path)
 
     def summary(self) -> Summary:
         levels = {"Median": self.quantile(0.5), "95th percentile": self.quantile(0.95)}
@@ -142,10 +143,3 @@ class Trials(Reportable):
             for name, values in self.scores.items()
             for seed, row in zip(self.seeds, values, strict=True)
         )
-
-
-def quantiles(values: Array, share: float) -> Array:
-    """Down the first axis, without NaN. It picks a value, so that infinities do no harm."""
-    known = (~np.isnan(values)).sum(axis=0)
-    at = np.maximum(np.ceil(share * known).astype(int) - 1, 0)
-    return np.asarray(np.take_along_axis(np.sort(values, axis=0), at[None], axis=0)[0])

@@ -6,20 +6,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..core.checks import count, position
 from ..core.controller import Controller
-from ..core.figures import Target
-from ..core.progress import progress
-from ..core.report import Reportable, Summary
-from ..core.signals import count, position
-from ..core.tables import Table
 from ..core.types import Array
+from ..reporting.figures import Target
+from ..reporting.progress import progress
+from ..reporting.report import Reportable, Summary
+from ..reporting.tables import Table
+from ..simulation.metrics import quantiles
 from ..simulation.requirements import ceilings, matching, unmet
 from ..simulation.results import metrics_table
 from ..simulation.scenario import Scenario
 from .pool import Job, Pool
-from .search import FAILED, Candidate, Search
+from .search import FAILED, SettingsSearch, TriedSettings
 from .space import Ranges, Space
-from .trials import quantiles
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -57,7 +57,9 @@ def tune(
         Pool(scenario, budget * seeds, workers, cluster) as pool,
         progress("Tuning", budget) as report,
     ):
-        search = Search(scenario, name, space, metric, limits, searched, budget, pool, report)
+        search = SettingsSearch(
+            scenario, name, space, metric, limits, searched, budget, pool, report
+        )
         interrupted = search.run(seed)
     best = min(search.tried.values(), key=lambda candidate: candidate.merit)
     if best.merit >= FAILED:
@@ -94,8 +96,8 @@ class Tuning(Reportable):
     metric: str
     space: Space
     requirements: dict[str, float]
-    candidates: list[Candidate]
-    best: Candidate
+    candidates: list[TriedSettings]
+    best: TriedSettings
     scores: dict[str, Array]
     searched_seeds: range
     fresh_seeds: range
@@ -128,7 +130,7 @@ class Tuning(Reportable):
         """The trade-off between tracking and input travel."""
         from .plots import plot_tuning
 
-        return plot_tuning(self, path)
+        return plot_tuning(self.scenario, self.metric, self.candidates, self.best, path)
 
     def summary(self) -> Summary:
         scores, space = {"before": self.before, "after": self.after}, self.space

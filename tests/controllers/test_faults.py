@@ -39,7 +39,7 @@ def test_a_bad_sample_reaches_neither_window_estimator_nor_weights(cstr_model, m
     for other in others:
         assert (other.u == first.u).all()
         assert (
-            other.controller.model.recurrence.theta == first.controller.model.recurrence.theta
+            other.controller.model.dynamics.narx.theta == first.controller.model.dynamics.narx.theta
         ).all()
 
 

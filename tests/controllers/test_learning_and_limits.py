@@ -36,13 +36,13 @@ def narrow_model():
 
 
 def test_after_a_drift_it_nears_the_oracle_and_leaves_the_given_model_alone(cstr_model, tmp_path):
-    before, mpc = cstr_model.recurrence.theta, MPC(cstr_model, adapt=True)
+    before, mpc = cstr_model.dynamics.narx.theta, MPC(cstr_model, adapt=True)
     results = tour(
         {"mpc": mpc, "oracle": MPC(CoolantCSTR(), **mpc.settings)},
         disturbances={"k0": {10: DECAYED}},
     )
     assert late(results, "mpc") < 1.02 * late(results, "oracle")
-    assert (cstr_model.recurrence.theta == before).all()
+    assert (cstr_model.dynamics.narx.theta == before).all()
     frame = results.to_frame().loc["mpc"]
     assert frame["weight drift"].iloc[-1] > 3 * frame["weight drift"].iloc[90] > 0
     assert frame["CA error"].iloc[-160:].std() < frame["CA error"].iloc[100:260].std()

@@ -119,7 +119,7 @@ def test_reset_starts_without_a_bump_even_off_the_model(cstr_model):
 
 def test_ipopt_takes_over_when_gauss_newton_fails(cstr_model, monkeypatch):
     working, broken = MPC(cstr_model), MPC(cstr_model)
-    monkeypatch.setattr(broken._fast, "solve", lambda: False)
+    monkeypatch.setattr(broken._law.solver, "solve", lambda: False)
     for mpc in (working, broken):
         mpc.reset([0.1], [103.41])
     assert broken.step([0.1], {"CA": 0.105}) == pytest.approx(

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from openpyxl import Workbook
 
 from mpcrbf import read_data
-from mpcrbf.data import sources
+from mpcrbf.data.reading import sources
 
 NAN = np.nan
 CLEAN = "t,flow,temp\n0,1.5,-20.25\n2,1250.5,21\n4,3.5,22.5\n6,4.5,23\n"

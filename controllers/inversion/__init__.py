@@ -1,0 +1,1 @@
+"""Control by partial inversion of the model's mixture."""

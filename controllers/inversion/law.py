@@ -1,0 +1,120 @@
+"""Inversion as a control law: its settings, and the numbers that its step reads."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from mpcrbf.codegen.buffers import Buffers, Scalar, parameter, scratch
+from mpcrbf.codegen.kernel import Kernels
+from mpcrbf.core.checks import number, position
+from mpcrbf.core.controller import Trace
+from mpcrbf.core.types import Array
+from mpcrbf.estimation.filter import KalmanFilter
+from mpcrbf.models.dynamics import Dynamics, Invertible
+
+from ..back_off import BackOff
+from ..law import Law
+from ..limits import Bounds
+from ..operating_points import Point
+from ..predictive import PredictiveSettings
+from ..settings import numbers_by_name
+from .step import Shape, library
+from .suitability import require_invertible
+
+
+@dataclass(frozen=True, kw_only=True)
+class InversionSettings(PredictiveSettings):
+    """See `Inversion`."""
+
+    DERIVED: ClassVar = {"move_weights": ("lookahead", "weights")}
+
+    response: float
+    lookahead: int | None
+    pick: str
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "response", number(self.response, "response", above=0))
+        position(self.pick, ("best", "mean"), "pick")
+
+
+class InversionBuffers(Buffers):
+    tuning: Array = parameter("tuning")
+    inverse_gates: Array = parameter("monomials", "populations")
+    inverse_models: Array = parameter("terms", "candidate_inputs")
+    """Each population's log weight and E[u], given the rest of the window and the next outputs."""
+    cost: Scalar = scratch()
+
+
+class InversionLaw(Law):
+    keeps_output_limits = True
+
+    def __init__(
+        self, dynamics: Dynamics, estimator: KalmanFilter, settings: InversionSettings
+    ) -> None:
+        super().__init__(estimator)
+        self._system, model = estimator.system, dynamics.invertible()
+        self._shape = shape = Shape(
+            self._system.equations,
+            model.newest_inputs,
+            len(model.mixture),
+            self._system.shortest_delay,
+            settings.lookahead or 1,
+            by_mean=settings.pick == "mean",
+        )
+        self._own, self._back_off = _inverse_buffers(model, shape), BackOff(dynamics, estimator)
+        self._tuning = shape.tuning.views(self._own.tuning)
+        self.buffers += [self._own, self._back_off.buffers]
+        kernels = Kernels(library(shape), *self.buffers, *estimator.buffers)
+        self.kernels += [kernels, self._back_off.kernels]
+        self._invert = kernels["invert"]
+        self._configure(settings)
+
+    def aim(self, setpoints: Array) -> None:
+        row = self._system.outputs.scale(setpoints[: self._shape.lookahead][-1])
+        self._tuning.reference[:] = np.nan_to_num(row)
+        self._tuning.weight[:] = self._weights * ~np.isnan(row)
+
+    def decide(self) -> bool:
+        if self._back_off.active:
+            self._back_off.kernel.run()
+        self._invert.run()
+        return self._own.cost.value < math.inf
+
+    def check_start(self, y: Array, u: Array) -> None:
+        system = self._system
+        here = Point.at(system, system.outputs.scale(y), system.inputs.scale(u))
+        require_invertible([here], "here")
+
+    def traces(self) -> dict[str, Trace]:
+        return self._back_off.traces()
+
+    def _configure(self, settings: InversionSettings) -> None:
+        inputs, outputs, tuning = self._system.inputs, self._system.outputs, self._tuning
+        weights = settings.output_weights(outputs) * outputs.spread**2
+        moves = numbers_by_name(settings.move_weights, inputs, 0 * inputs.spread, "move_weights")
+        size, bounds = weights.max() or 1.0, Bounds.of(settings, inputs, outputs)
+        self._weights = weights / size
+        tuning.move_weight[:] = moves * inputs.spread**2 / size + 1e-10  # never singular
+        tuning.decay[:] = np.exp(-1 / settings.response)
+        bounds.write_scaled(tuning, inputs, outputs)
+        self._back_off.configure(settings.confidence, bounds)
+
+
+def _inverse_buffers(model: Invertible, shape: Shape) -> InversionBuffers:
+    mixture, sought = model.mixture, np.array(model.newest_inputs)
+    given = np.setdiff1d(np.arange(mixture.means.shape[1]), sought)
+    models = mixture.regression(given, sought)[0]
+    gates = mixture.marginal(given, widening=1e-3).coefficients()
+    buffers = InversionBuffers(
+        tuning=shape.tuning.size,
+        monomials=gates.shape[1],
+        populations=len(mixture),
+        terms=models.shape[1],
+        candidate_inputs=len(mixture) * len(sought),
+    )
+    buffers.inverse_gates[:] = gates.T
+    buffers.inverse_models[:] = models.mT.reshape(-1, models.shape[1]).T
+    return buffers

@@ -1,0 +1,1 @@
+"""Model-predictive control: its settings, its problem and its solvers."""

@@ -1,0 +1,100 @@
+"""MPC's settings, their checks and their defaults."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from mpcrbf.core.checks import count, number, position
+from mpcrbf.core.scaling import SignalGroup
+from mpcrbf.core.system import System
+from mpcrbf.core.types import Array
+
+from ..limits import Bounds
+from ..predictive import PredictiveSettings
+from ..settings import ByName, numbers_by_name
+
+HORIZON, LONGEST_HORIZON = 20, 500
+"""Past the dead time. The usual advice is to sample a response some twenty times."""
+MOVE_WEIGHT = 0.1
+"""Of a move of one spread, against 1 for an error of one spread: brisk, without chasing noise."""
+SOLVERS = ("gauss-newton", "ipopt")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MPCSettings(PredictiveSettings):
+    """See `MPC`."""
+
+    horizon: int | None
+    control_horizon: int | None
+    blocking: Sequence[int] | None
+    terminal_weight: float
+    targets: ByName | None
+    target_weights: ByName | None
+    priorities: Sequence[str]
+    preview: bool
+    wary: bool
+    oracle: bool
+    solver: str
+    tolerance: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.horizon is not None:
+            count(self.horizon, "horizon", 1, LONGEST_HORIZON)
+        number(self.terminal_weight, "terminal_weight", least=0)
+        position(self.solver, SOLVERS, "solver")
+        number(self.tolerance, "tolerance", above=0)
+
+    def completed(self, system: System) -> Self:
+        """With the horizon, the weights and the input limits that were left out."""
+        inputs, outputs, horizon = system.inputs, system.outputs, self.steps(system)
+        if horizon <= system.shortest_delay:
+            raise ValueError(
+                f"A horizon of {horizon} ends before the dead time of {system.shortest_delay} "
+                "samples is over. Make it longer."
+            )
+        ranges = Bounds.of(self, inputs, outputs).inputs.T.tolist()
+        return replace(
+            self,
+            horizon=horizon,
+            limits={
+                **(self.limits or {}),
+                **dict(zip(inputs.names, map(tuple, ranges), strict=True)),
+            },
+            weights=outputs.named(self.output_weights(outputs)),
+            move_weights=inputs.named(self.input_move_weights(inputs)),
+        )
+
+    def steps(self, system: System) -> int:
+        return HORIZON + system.longest_delay if self.horizon is None else int(self.horizon)
+
+    def input_move_weights(self, inputs: SignalGroup) -> Array:
+        default = MOVE_WEIGHT * inputs.spread**-2
+        return numbers_by_name(self.move_weights, inputs, default, "move_weights")
+
+    def free_moves(self, horizon: int) -> Array:
+        """1 at each step where the input may move."""
+        blocking, control_horizon = self.blocking, self.control_horizon
+        if blocking is None:
+            moves = (
+                horizon if control_horizon is None else count(control_horizon, "control_horizon")
+            )
+            blocking = [1] * min(moves, horizon + 1)
+        elif control_horizon is not None or not len(blocking):
+            raise ValueError("Give either `control_horizon` or a list of `blocking` lengths.")
+        ends = np.cumsum([count(length, "A blocking length") for length in blocking])
+        if ends[-1] > horizon:
+            raise ValueError(
+                f"The control horizon or blocking runs past the horizon of {horizon}. Shorten it."
+            )
+        return np.isin(np.arange(horizon), [0, *ends[:-1]]).astype(float)
+
+    def ranks(self, outputs: SignalGroup) -> Array:
+        """Of each output's limits: 0 for those that matter least."""
+        ranks = np.zeros(len(outputs))
+        priorities = [self.priorities] if isinstance(self.priorities, str) else self.priorities
+        for rank, name in enumerate(reversed(priorities), start=1):
+            ranks[position(name, outputs.names, "output")] = rank
+        return np.asarray(ranks - ranks.min())

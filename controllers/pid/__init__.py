@@ -1,0 +1,1 @@
+"""PID loops, fixed or scheduled, and their automatic tuning."""

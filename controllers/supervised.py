@@ -1,0 +1,107 @@
+"""The face that users see of a supervisor, an estimator and a law: settings, copies and pickles."""
+
+import copy
+from abc import abstractmethod
+from typing import Any, Generic, Self, TypeVar
+
+from numpy.typing import ArrayLike
+
+from mpcrbf.codegen.buffers import Role, restore, snapshot
+from mpcrbf.core.controller import Controller, Setpoint, Status, Trace
+from mpcrbf.core.types import Array
+from mpcrbf.estimation.estimator import Estimator
+
+from .law import Law
+from .settings import Settings
+from .supervisor import Supervisor
+
+S = TypeVar("S", bound=Settings)
+L = TypeVar("L", bound=Law)
+
+
+class Supervised(Controller, Generic[S, L]):
+    """A subclass's constructor passes on its subject and settings, and it gives `compose`."""
+
+    def __init__(self, subject: Any, settings: S) -> None:
+        self.subject = subject
+        self._left_out = {name for name in settings.DERIVED if getattr(settings, name) is None}
+        self._settings = self.completed(settings)
+        self._assemble()
+
+    def completed(self, settings: S) -> S:
+        """The settings, with those that were left out filled in. Slow design work belongs here."""
+        return settings
+
+    @abstractmethod
+    def compose(self, settings: S) -> tuple[Estimator, L]:
+        """Fresh parts for the completed settings. Every copy calls this, so it should be quick."""
+
+    def reset(self, y: ArrayLike, u: ArrayLike) -> None:
+        self._supervisor.reset(y, u)
+
+    def step(
+        self,
+        y: ArrayLike,
+        setpoint: Setpoint,
+        *,
+        disturbance: ArrayLike | None = None,
+        applied: ArrayLike | None = None,
+    ) -> Array:
+        return self._supervisor.step(y, setpoint, disturbance, applied)
+
+    @property
+    def status(self) -> Status:
+        return self._supervisor.status
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self._settings.keywords()
+
+    def replace(self, **settings: Any) -> Self:
+        left_out = self._left_out - set(settings)
+        stale = {name for name in left_out if set(self._settings.DERIVED[name]) & set(settings)}
+        other = type(self)(self.subject, **self._merged(settings | dict.fromkeys(stale)))
+        other._left_out |= left_out
+        return other
+
+    def traces(self) -> dict[str, Trace]:
+        return self._law.traces() | self._estimator.traces()
+
+    def fail_next(self) -> None:
+        """Make the next solve fail, to rehearse what follows."""
+        self._supervisor.inject_failure()
+
+    def memory(self) -> list[Array]:
+        return [buffers.vectors[Role.STATE] for buffers in self._supervisor.buffers]
+
+    @property
+    def compiled(self) -> bool:
+        return all(kernels.compiled for kernels in self._supervisor.kernels)
+
+    def compile(self) -> bool:
+        """Compile now, rather than in the background. False if there is no working compiler."""
+        for wait in (False, True):  # start every job before waiting for any
+            for kernels in self._supervisor.kernels:
+                kernels.compile(wait)
+        return self.compiled
+
+    def _assemble(self) -> None:
+        self._estimator, self._law = estimator, law = self.compose(self._settings)
+        self._supervisor = Supervisor(estimator, law, self._settings)
+        self.inputs, self.outputs = estimator.inputs.names, estimator.outputs.names
+        self.disturbances, self.dt = estimator.disturbances.names, estimator.dt
+
+    def __getstate__(self) -> tuple[dict[str, Any], list[Array]]:
+        """Kernels are tied to their memory, so a copy is assembled anew and given the numbers."""
+        parts = ("_estimator", "_law", "_supervisor")
+        attributes = {name: value for name, value in vars(self).items() if name not in parts}
+        return attributes, snapshot(self._supervisor.buffers)
+
+    def __setstate__(self, saved: tuple[dict[str, Any], list[Array]]) -> None:
+        attributes, numbers = saved
+        vars(self).update(attributes)
+        self._assemble()
+        restore(self._supervisor.buffers, numbers)
+
+    def __copy__(self) -> Self:
+        return copy.deepcopy(self)

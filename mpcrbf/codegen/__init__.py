@@ -1,0 +1,1 @@
+"""Declared buffers, calling CasADi on them, and the compiler with its cache."""

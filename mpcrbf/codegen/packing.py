@@ -1,0 +1,34 @@
+"""Named fields in one vector, which is how CasADi functions pass groups of values."""
+
+from collections.abc import Callable
+from itertools import accumulate
+from typing import Generic, TypeVar
+
+import casadi as ca
+
+from ..core.types import Array, Expr
+
+T = TypeVar("T")
+
+
+class Packing(Generic[T]):
+    """`kind` holds the fields: a dataclass that names and describes them, or `Fields`."""
+
+    def __init__(self, kind: Callable[..., T], /, **sizes: int) -> None:
+        self._kind, self.size = kind, sum(sizes.values())
+        ends = zip(sizes, accumulate(sizes.values()), strict=True)
+        self._slices = {name: slice(end - sizes[name], end) for name, end in ends}
+
+    def symbols(self) -> tuple[Expr, T]:
+        """A symbolic vector, and its fields."""
+        parts = {name: ca.SX.sym(name, at.stop - at.start) for name, at in self._slices.items()}
+        return ca.vertcat(*parts.values()), self._kind(**parts)
+
+    def views(self, array: Array) -> T:
+        """The fields of an array, along its last axis. Writing to one changes the array."""
+        return self._kind(**{name: array[..., at] for name, at in self._slices.items()})
+
+    def pack(self, **fields: Expr) -> Expr:
+        if fields.keys() != self._slices.keys():
+            raise KeyError(f"Give exactly the fields {list(self._slices)}, not {list(fields)}.")
+        return ca.densify(ca.vertcat(*(ca.vec(fields[name]) for name in self._slices)))

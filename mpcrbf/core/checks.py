@@ -1,0 +1,98 @@
+"""Checks on the names and numbers that users give. Each error names the cause and the remedy."""
+
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .types import Array, Limit
+
+T = TypeVar("T")
+DT_TOLERANCE = 0.02
+"""Sample times this close count as equal: a logger's jitter shifts its mean step by about 1%."""
+
+
+def position(name: str, known: Sequence[str], kind: str = "signal") -> int:
+    """Where `name` stands in `known`; the error for an unknown name lists the known ones."""
+    if name not in known:
+        listed = ", ".join(map(repr, known)) or "none"
+        raise ValueError(f"Unknown {kind} {name!r}. Known: {listed}.")
+    return known.index(name)
+
+
+def require_distinct(names: Sequence[str]) -> None:
+    for name in names:
+        if names.count(name) > 1:
+            raise ValueError(f"The name {name!r} is used twice. Give each signal its own name.")
+
+
+def number(value: Any, what: str, *, least: float = -math.inf, above: float = -math.inf) -> float:
+    """`value` as a finite float within its bound."""
+    try:
+        result = float(value)
+    except (TypeError, ValueError):
+        result = math.nan
+    if not (math.isfinite(result) and result >= least and result > above):
+        bound = f" of at least {least:g}" if least > -math.inf else ""
+        bound = f" above {above:g}" if above > -math.inf else bound
+        raise ValueError(f"{what} must be a finite number{bound}, not {value!r}.")
+    return result
+
+
+def count(value: Any, what: str, least: int = 1, most: float = math.inf) -> int:
+    """`value` as a whole number within its bounds."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
+        bound = f"from {least} to {most:,}" if most < math.inf else f"of at least {least}"
+        raise ValueError(f"{what} must be a whole number {bound}, not {value!r}.")
+    return int(value)
+
+
+def probability(value: Any, what: str, above: float = 0.0) -> float:
+    if not above < number(value, what) < 1:
+        raise ValueError(f"{what} must lie between {above:g} and 1, such as 0.95, not {value!r}.")
+    return float(value)
+
+
+def interval(limit: Limit, name: str) -> tuple[float, float]:
+    """A `(low, high)` pair with None as an open side."""
+    try:
+        low, high = limit
+        low = -math.inf if low is None else float(low)
+        high = math.inf if high is None else float(high)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"The limit of {name!r} must be (low, high), with None for an open side, not {limit!r}."
+        ) from None
+    if not low <= high or low == math.inf or high == -math.inf:
+        raise ValueError(f"The limit of {name!r} needs low <= high, not {limit!r}.")
+    return low, high
+
+
+def vector(values: Any, names: Sequence[str], what: str, *, finite: bool = True) -> Array:
+    """One value for each of `names`, in their order."""
+    try:
+        result = np.array(values, dtype=float).reshape(len(names))
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"{what} must hold one number for each of {list(names)}, not {values!r}."
+        ) from None
+    if finite and not np.isfinite(result).all():
+        raise ValueError(f"{what} must be finite, not {values!r}.")
+    return result
+
+
+def by_name(values: Mapping[str, T] | None, what: str) -> dict[str, T]:
+    if values is not None and not isinstance(values, Mapping):
+        raise ValueError(f"`{what}` must map signal names to values, not be {values!r}.")
+    return dict(values or {})
+
+
+def require_same_dt(subject: str, dt: float, other: str, other_dt: float, remedy: str) -> None:
+    if abs(dt / other_dt - 1) > DT_TOLERANCE:
+        raise ValueError(f"{subject} steps by {dt:g} but {other} by {other_dt:g}. {remedy}")

@@ -1,1 +1,0 @@
-"""Learned dynamic models: identification, estimation, validation and storage."""

@@ -1,0 +1,1 @@
+"""The Kalman filter, sensor checks, forecasts and adaptation, for any System."""

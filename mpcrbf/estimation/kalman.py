@@ -1,0 +1,126 @@
+"""The extended Kalman filter's two steps, as CasADi expressions in scaled signals.
+
+It estimates z = (the uncertain states, b), where b is the unmeasured disturbance. b follows a
+random walk, which is what makes control offset-free.
+"""
+
+from dataclasses import astuple, dataclass, fields
+
+import casadi as ca
+import numpy as np
+
+from ..codegen.expressions import clip, jacobian, symmetric, upper_triangle
+from ..codegen.packing import Packing
+from ..core.system import Equations, Noise
+from ..core.types import Array, Expr
+
+THIN_DATA, MOST_NOVELTY = 0.25, 5.0
+"""Between these, novelty widens the filter. It is 0 at the median training window, and 1 at the
+rarest in a thousand."""
+DRIFT_PER_NOVELTY = 0.02
+"""What a unit of novelty adds to each step of b, by its effect on an output, in spreads.
+Empirical, from the bundled reactors driven outside their training data."""
+
+
+@dataclass(frozen=True)
+class FilterState:
+    x: Expr
+    b: Expr
+    covariance: Expr
+    """The upper triangle of z's."""
+
+
+def filter_packing(equations: Equations) -> Packing[FilterState]:
+    size = equations.estimated + equations.outputs
+    return Packing(
+        FilterState, x=equations.states, b=equations.outputs, covariance=size * (size + 1) // 2
+    )
+
+
+def filter_numbers(x: Array, b: Array, covariance: Array) -> Array:
+    return np.concatenate([x, b, covariance[np.tril_indices(len(covariance))]])
+
+
+def noise_packing(outputs: int) -> Packing[Noise]:
+    return Packing(Noise, **{field.name: outputs for field in fields(Noise)})
+
+
+def noise_numbers(noise: Noise) -> Array:
+    return np.concatenate(astuple(noise))
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Of the true outputs."""
+
+    y: Expr
+    variance: Expr
+    slope: Expr
+    """C = dy/dz."""
+
+
+class SymbolicFilter:
+    """The estimate and its covariance P, which `predict` and `correct` advance in place."""
+
+    def __init__(self, equations: Equations, start: FilterState, theta: Expr) -> None:
+        self.equations, self.theta = equations, theta
+        self.x, self.b, self.covariance = start.x, start.b, symmetric(start.covariance)
+        self.novelty: Expr = 0
+        self.transition: Expr = None
+
+    def pack(self) -> Expr:
+        covariance = upper_triangle(self.covariance)
+        return filter_packing(self.equations).pack(x=self.x, b=self.b, covariance=covariance)
+
+    def predict(self, u: Expr, d: Expr, noise: Noise) -> None:
+        """z+ = f(z),    P+ = F P F' + the disturbances' share,    F = df/dz."""
+        equations, estimated = self.equations, self.equations.estimated
+        self.novelty = equations.novelty(self.x, u, d, self.theta)
+        at = equations.symbols()
+        after = equations.step(*at)
+        slope = jacobian(ca.vertcat(after[:estimated], at.b), ca.vertcat(at.x[:estimated], at.b))
+        linearised = ca.Function("linearised", [*at], [after, slope])
+        self.x, self.transition = linearised(self.x, u, d, self.b, self.theta)
+        self.covariance = _mirrored(self.transition @ self.covariance @ self.transition.T)
+        model_error = clip(self.novelty - THIN_DATA, 0, MOST_NOVELTY) * DRIFT_PER_NOVELTY
+        self.widen(noise.process, noise.drift + (model_error / noise.gain) ** 2)
+
+    def widen(self, process: Expr, drift: Expr) -> None:
+        """P += G diag(process) G' + V diag(drift) V', for the step just predicted.
+
+        V is F's columns for b: a lasting disturbance. G is V without b's own rows: a passing one.
+        """
+        estimated, outputs = self.equations.estimated, self.equations.outputs
+        lasting = self.transition[:, estimated:]
+        passing = ca.vertcat(lasting[:estimated, :], ca.SX(outputs, outputs))
+        added = passing @ ca.diag(process) @ passing.T + lasting @ ca.diag(drift) @ lasting.T
+        self.covariance = _mirrored(self.covariance + added)
+
+    def outputs(self, d: Expr) -> Prediction:
+        at = self.equations.symbols()
+        y = self.equations.output(at.x, at.d, at.theta)
+        slope = ca.jacobian(y, ca.vertcat(at.x[: self.equations.estimated], at.b))
+        observed = ca.Function("observed", [at.x, at.d, at.theta], [y, slope])
+        y, slope = observed(self.x, d, self.theta)
+        return Prediction(y, ca.densify(ca.diag(slope @ self.covariance @ slope.T)), slope)
+
+    def correct(self, innovation: Expr, slope: Expr, sensor: Expr, accepted: Expr) -> None:
+        """Take in each accepted output's innovation e in turn, with c its row of C:
+
+        K = P c' / (c P c' + sensor),    z += K e,    P -= K c P
+        """
+        shift = ca.SX.zeros(self.covariance.size1())
+        for i in range(innovation.numel()):
+            row = slope[i, :]
+            cross = ca.densify(self.covariance @ row.T)
+            gain = cross * ca.if_else(accepted[i], 1 / (row @ cross + sensor[i]), 0)
+            shift += gain * ca.if_else(accepted[i], innovation[i] - row @ shift, 0)
+            self.covariance = _mirrored(self.covariance - gain @ cross.T)
+        estimated = self.equations.estimated
+        self.x = self.x + ca.vertcat(shift[:estimated], ca.SX(self.x.numel() - estimated, 1))
+        self.b = self.b + shift[estimated:]
+
+
+def _mirrored(matrix: Expr) -> Expr:
+    """Exactly symmetric, and only the upper half is ever computed."""
+    return ca.triu2symm(ca.triu(matrix))

@@ -1,0 +1,155 @@
+"""The innovation gate: telling sensor faults from real events, in scaled signals.
+
+The innovation is a reading less the filter's prediction of it. Normalised, it is divided by its
+own standard deviation. A spread is an output's standard deviation in the training data.
+"""
+
+from dataclasses import dataclass, fields
+
+import casadi as ca
+import numpy as np
+
+from ..codegen.expressions import clip, positive
+from ..codegen.packing import Packing
+from ..core.scaling import SignalGroup
+from ..core.system import Noise
+from ..core.types import Array, Expr, Mask
+
+IMPOSSIBLE = 500.0
+"""In spreads: past any runaway, and short of most sentinels such as -9999."""
+SPIKE = 6.0
+"""In deviations. Gaussian noise passes it twice in a thousand million samples."""
+SMALLEST_SPIKE, HUGE_SPIKE = 0.05, 5.0
+"""In spreads. A test covers about 3.5, so a huge spike is more than the whole tested range."""
+LASTING_SHARE = 0.3
+"""A jump is confirmed when the next innovation keeps this much of it."""
+RESOLVED, SMALLEST_MISSED_MOVE = 5.0, 0.1
+"""A working sensor shows a move of five times its resolution and noise, or a tenth of a spread."""
+NOISE_FREE = 1e-7
+"""A sensor with less variance is a simulated one, and may repeat itself exactly."""
+TREND_RATE, POWER_RATE, LEVEL_RATE = 0.3, 0.05, 0.1
+"""Of running means, which so remember about 3, 20 and 10 samples."""
+TREND_BY_CHANCE = 8.0
+"""The squared trend over its variance is chi-square, and passes this on one step in 200."""
+
+
+def plausible(group: SignalGroup, values: Array) -> Mask:
+    """For values in their own units. NaN is not."""
+    return np.asarray(np.abs(values - group.centre) < IMPOSSIBLE * group.spread)
+
+
+def keep_plausible(kept: Array, values: Array, group: SignalGroup) -> bool:
+    """Copy the values that are plausible, and say whether all were."""
+    np.copyto(kept, values, where=(good := plausible(group, values)))
+    return bool(good.all())
+
+
+@dataclass(frozen=True)
+class SensorHistory:
+    """What the gate remembers of each sensor."""
+
+    reading: Expr
+    """The last possible reading."""
+    estimate: Expr
+    """The filter's output after the last step."""
+    innovation: Expr
+    """The last one, or 0 if it was rejected."""
+    suspected_spike: Expr
+    """The last innovation that was held back."""
+    spikes_in_a_row: Expr
+    missed_move: Expr
+    """How far the model has moved while the reading has stayed the same."""
+    rejected_in_a_row: Expr
+    level: Expr
+    """A running mean of the estimate, to tell movement from rest."""
+    trend: Expr
+    """A running mean of the normalised innovation."""
+    power: Expr
+    """A running mean of its square: 1 while the noise model holds."""
+
+
+def history_packing(outputs: int) -> Packing[SensorHistory]:
+    return Packing(SensorHistory, **{field.name: outputs for field in fields(SensorHistory)})
+
+
+@dataclass(frozen=True)
+class GateResult:
+    accepted: Expr
+    fresh: Expr
+    """Accepted, and not a mere repeat of the reading before."""
+    excess_trend: Expr
+    """How far the innovations' trend exceeds chance: the evidence of a new disturbance."""
+    history: SensorHistory
+    """With the `estimate` of the last step still, since the filter has yet to correct it."""
+
+
+def innovation_gate(
+    y: Expr, expected: Expr, variance: Expr, past: SensorHistory, noise: Noise
+) -> GateResult:
+    """`variance` is the innovation's."""
+    innovation, deviation = y - expected, ca.sqrt(variance)
+    expected_move, repeated = expected - past.estimate, y == past.reading
+    possible = ca.fabs(innovation) < IMPOSSIBLE
+    frozen, missed_move = _frozen(repeated, possible, expected_move, past, noise)
+    jump = _unconfirmed_jump(innovation, deviation, expected_move, repeated, past, noise)
+    spike = ca.logic_and(possible, jump)
+    accepted = ca.logic_and(possible, ca.logic_not(ca.logic_or(frozen, spike)))
+    fresh = ca.logic_and(accepted, ca.logic_not(ca.logic_and(repeated, noise.resolution == 0)))
+
+    normalised = ca.if_else(fresh, innovation / deviation, 0)
+    trend = past.trend + TREND_RATE * (normalised - past.trend)
+    trend_variance = TREND_RATE / (2 - TREND_RATE)
+    excess_trend = ca.if_else(fresh, positive(trend**2 / trend_variance - TREND_BY_CHANCE), 0)
+    # Both means are clipped, so that one large upset does not linger in them.
+    power = past.power + POWER_RATE * (clip(normalised**2, 0, 25) - past.power)
+    history = SensorHistory(
+        reading=ca.if_else(possible, y, past.reading),
+        estimate=past.estimate,
+        innovation=ca.if_else(accepted, innovation, 0),
+        suspected_spike=ca.if_else(
+            spike, innovation, ca.if_else(accepted, 0, past.suspected_spike)
+        ),
+        spikes_in_a_row=ca.if_else(accepted, 0, past.spikes_in_a_row + spike),
+        missed_move=missed_move,
+        rejected_in_a_row=ca.if_else(accepted, 0, past.rejected_in_a_row + 1),
+        level=past.level + LEVEL_RATE * (past.estimate - past.level),
+        trend=clip(trend, -2, 2),
+        power=ca.if_else(fresh, power, past.power),
+    )
+    return GateResult(accepted, fresh, excess_trend, history)
+
+
+def _frozen(
+    repeated: Expr, possible: Expr, expected_move: Expr, past: SensorHistory, noise: Noise
+) -> tuple[Expr, Expr]:
+    """A repeated reading is frozen once the model expects far more than the sensor resolves.
+
+    Also returns the missed move, which stops growing at that point.
+    """
+    visible = ca.fmax(RESOLVED * (noise.resolution + ca.sqrt(noise.sensor)), SMALLEST_MISSED_MOVE)
+    already_frozen = ca.fabs(past.missed_move) > visible
+    missed = ca.if_else(already_frozen, past.missed_move, past.missed_move + expected_move)
+    missed = ca.if_else(repeated, missed, ca.if_else(possible, 0, past.missed_move))
+    return ca.logic_and(repeated, ca.fabs(missed) > visible), missed
+
+
+def _unconfirmed_jump(
+    innovation: Expr,
+    deviation: Expr,
+    expected_move: Expr,
+    repeated: Expr,
+    past: SensorHistory,
+    noise: Noise,
+) -> Expr:
+    """A jump is held back until the next reading confirms it. A huge one waits for two."""
+    size = ca.fabs(innovation)
+    # The model errs more while it predicts a move, and while a real upset is growing.
+    allowed = SPIKE * deviation + ca.fabs(expected_move) + 3 * ca.fabs(past.innovation)
+    jump = ca.logic_and(size > allowed, size > SMALLEST_SPIKE)
+    lasting = innovation * past.suspected_spike > LASTING_SHARE * past.suspected_spike**2
+    moderate, waited_twice = size < HUGE_SPIKE, past.spikes_in_a_row >= 2
+    confirmed = lasting + moderate + waited_twice >= 2
+    # A sensor that fails to a rail repeats itself exactly, and that confirms nothing.
+    railed = ca.logic_and(repeated, noise.sensor > NOISE_FREE)
+    railed = ca.logic_and(railed, size > ca.if_else(noise.resolution > 0, HUGE_SPIKE, 0))
+    return ca.logic_and(jump, ca.logic_or(railed, ca.logic_not(confirmed)))

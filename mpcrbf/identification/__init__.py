@@ -1,0 +1,1 @@
+"""From records to a Model: screening, candidates, training, selection and validation."""

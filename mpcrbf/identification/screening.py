@@ -1,0 +1,102 @@
+"""Refusing records from which no model can be learned, with the cause."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..core.checks import require_same_dt
+from ..core.types import Array
+from ..data.dataset import Dataset
+from ..data.window import complete, held
+
+FEWEST_SAMPLES, FEWEST_AFTER_MOVE = 30, 5
+
+
+def experiments_of(data: Dataset | Sequence[Dataset]) -> list[Dataset]:
+    experiments = list(data) if isinstance(data, Sequence) else [data]
+    if not experiments or not all(isinstance(e, Dataset) for e in experiments):
+        raise TypeError("Give a Dataset, or a list of them. `read_data` makes one from a file.")
+    first = experiments[0]
+    for number, other in enumerate(experiments[1:], start=2):
+        if _names(other) != _names(first):
+            raise ValueError(
+                f"Experiment {number} has the signals {_names(other)}, but the first has "
+                f"{_names(first)}. Give all the same names, in the same order."
+            )
+        remedy = "Resample them to one `dt`."
+        require_same_dt(f"Experiment {number}", other.dt, "the first", first.dt, remedy)
+    _check_signals(experiments)
+    return [experiment for experiment in experiments if len(experiment) > 1]
+
+
+def _names(data: Dataset) -> tuple[tuple[str, ...], ...]:
+    return data.inputs, data.disturbances, data.outputs
+
+
+def _check_signals(experiments: list[Dataset]) -> None:
+    first = experiments[0]
+    drivers = first.inputs + first.disturbances
+    table = np.vstack([np.hstack([e.u, e.d, e.y]) for e in experiments])
+    for name, column in zip(drivers + first.outputs, table.T, strict=True):
+        values = column[~np.isnan(column)]
+        if len(values) < FEWEST_SAMPLES:
+            raise ValueError(
+                f"Too few samples of {name!r}: {len(values)}. "
+                f"Identification needs at least {FEWEST_SAMPLES}, and does well with thousands."
+            )
+        if np.ptp(values) <= 1e-12 * np.abs(values).max():
+            raise ValueError(
+                f"{name!r} is constant at {values[0]:g}, so nothing can be learned about it. "
+                "Leave it out, or record a test in which it moves."
+            )
+    _check_excitation(experiments)
+
+
+def _check_excitation(experiments: list[Dataset]) -> None:
+    """Each driver must move within an experiment, and in a way of its own."""
+    first = experiments[0]
+    names = first.inputs + first.disturbances + first.outputs
+    tables = [np.hstack([e.u, e.d, e.y]) for e in experiments]
+    table = np.vstack(tables)
+    table = table[complete(table)][:100_000]
+    if len(table) < FEWEST_SAMPLES:
+        raise ValueError(
+            f"Too few rows have a value for every one of {list(names)}: {len(table)}. "
+            "If they are logged at different rates, read the file with a longer `dt`."
+        )
+    table = (table - table.mean(axis=0)) / np.maximum(table.std(axis=0), 1e-300)
+    for i, name in enumerate(names[: -len(first.outputs)]):
+        moves = [
+            np.abs(np.diff(held(t[:-FEWEST_AFTER_MOVE, i]))) > 0
+            for t in tables
+            if len(t) > FEWEST_AFTER_MOVE
+        ]
+        if len(experiments) == 1 and not any(move.any() for move in moves):
+            raise ValueError(
+                f"{name!r} has no excitation: it moves only in the last few samples. "
+                "Record its response for longer."
+            )
+        others = np.delete(table, i, axis=1)
+        weights = np.linalg.lstsq(others, table[:, i])[0]
+        if np.std(table[:, i] - others @ weights) < 1e-5:
+            twins = [
+                n
+                for n, w in zip(np.delete(names, i).tolist(), weights, strict=True)
+                if abs(w) > 1e-3
+            ]
+            raise ValueError(
+                f"{name!r} has no excitation of its own: it follows {twins} exactly, so its effect "
+                "cannot be told apart. Leave it out, or add an independent test signal to it."
+            )
+
+
+def require_response(
+    inputs: Sequence[str], outputs: Sequence[str], error: float, held_out: Array
+) -> None:
+    """Errors are in the outputs' standard deviations, so a constant scores 1."""
+    if error > 0.95 and (held_out > 0.9).all():
+        raise ValueError(
+            f"{list(outputs)} show no response to {list(inputs)}: there is no excitation above the "
+            "noise. Check the columns, or make larger and longer moves. An unstable plant needs "
+            "`stable=False`."
+        )

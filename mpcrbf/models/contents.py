@@ -1,0 +1,51 @@
+"""What a model holds. Its summary, its pictures and its file are all made from this."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ..core.signals import label
+from .learned import LearnedDynamics
+from .validation import Validation
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ModelContents:
+    dynamics: LearnedDynamics
+    validation: Validation
+    time_unit: str
+    units: Mapping[str, str]
+    lead: bool
+    """Whether, in this plant's logs, a row's input has already acted on that row's output."""
+    notes: tuple[str, ...] = ()
+    seed: int = 0
+    baseline: "ModelContents | None" = None
+    """The best linear model of the same data, unless this is it."""
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.dynamics.inputs.names
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return self.dynamics.outputs.names
+
+    @property
+    def disturbances(self) -> tuple[str, ...]:
+        return self.dynamics.disturbances.names
+
+    @property
+    def dt(self) -> float:
+        return self.dynamics.dt
+
+    @property
+    def populations(self) -> int:
+        """The number of local models or centres; 1 is a linear model."""
+        return len(self.dynamics.narx.basis)
+
+    @property
+    def regressors(self) -> list[str]:
+        targets, drivers = self.dynamics.network_signals
+        return self.dynamics.narx.window.labels(targets.names + drivers.names)
+
+    def label(self, signal: str) -> str:
+        return label(signal, self.units.get(signal, ""))

@@ -1,0 +1,120 @@
+"""A grey box: approximate equations run beside a network, which learns their error."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import casadi as ca
+import numpy as np
+
+from ..codegen.kernel import evaluate
+from ..core.scaling import Scaling, SignalGroup
+from ..core.system import Equations, System
+from ..core.types import Array, Expr
+from ..estimation.adaptation import Adaptable
+from .dynamics import Dynamics, Invertible
+from .equation_plant import EquationPlant
+from .learned import LearnedDynamics
+from .plant_dynamics import PlantDynamics
+
+
+def hybrid_drivers(outputs: SignalGroup, drivers: SignalGroup) -> SignalGroup:
+    by_physics = replace(outputs, names=tuple(f"next {name} by physics" for name in outputs.names))
+    return SignalGroup.joined(drivers, by_physics)
+
+
+@dataclass(frozen=True, eq=False)
+class HybridDynamics(LearnedDynamics):
+    """y = the plant's output + e. The network predicts e, with that output as one more driver.
+
+    The plant's state goes after the network's estimated states, and its parameters after theta.
+    """
+
+    plant: EquationPlant
+    mismatch: SignalGroup
+    """The scaling of e."""
+
+    @cached_property
+    def system(self) -> System:
+        physics, delays = self._physics, self.narx.window.delays[: len(self.inputs)]
+        return System(
+            self._equations(),
+            np.append(self.narx.theta, physics.theta),
+            self.inputs,
+            self.outputs,
+            self.disturbances,
+            self.dt,
+            self.noise,
+            self._rest,
+            max(physics.longest_delay, *delays),
+            min(physics.shortest_delay, *delays),
+        )
+
+    @property
+    def linear(self) -> bool:
+        return False
+
+    @property
+    def network_signals(self) -> tuple[SignalGroup, SignalGroup]:
+        names = tuple(f"{name} mismatch" for name in self.outputs.names)
+        return replace(self.mismatch, names=names), hybrid_drivers(*super().network_signals)
+
+    @property
+    def state_scaling(self) -> Scaling:
+        """The state mixes two models', and stays scaled."""
+        return Scaling(np.zeros(1), np.ones(1))
+
+    def adaptable(self) -> Adaptable:
+        return Dynamics.adaptable(self)
+
+    def invertible(self) -> Invertible:
+        return Dynamics.invertible(self)
+
+    @property
+    def _physics(self) -> System:
+        return PlantDynamics.of(self.plant).system
+
+    def _rest(self, y: Array, u: Array, d: Array) -> Array:
+        physics = self._physics
+        plant_u = physics.inputs.scale(self.inputs.unscale(u))
+        plant_d = physics.disturbances.scale(self.disturbances.unscale(d))
+        x = physics.rest(y, plant_u, plant_d)
+        plant_y = evaluate(physics.equations.output, x, plant_d, physics.theta)[0]
+        plant_y = physics.outputs.unscale(plant_y)
+        e = self.mismatch.scale(self.outputs.unscale(y) - plant_y)
+        network_state = self.narx.rest(e, u, np.append(d, self.outputs.scale(plant_y)))
+        return np.insert(network_state, self.narx.equations.estimated, x[: len(self.plant.states)])
+
+    def _equations(self) -> Equations:
+        network, physics, size = self.narx.equations, self._physics, len(self.plant.states)
+        x, u, _, b, weights = network.symbols()
+        z, d = ca.SX.sym("z", size), ca.SX.sym("d", len(self.disturbances))
+        p = physics.equations.symbols().theta
+        plant_u = _rescaled(u, self.inputs, physics.inputs)
+        plant_d = _rescaled(d, self.disturbances, physics.disturbances)
+
+        def plant_output(z: Expr) -> Expr:
+            y = physics.equations.output(ca.vertcat(z, plant_u), plant_d, p)
+            return _rescaled(y, physics.outputs, self.outputs)
+
+        def joined(x: Expr, z: Expr) -> Expr:
+            return ca.vertcat(x[: network.estimated], z, x[network.estimated :])
+
+        z_next = physics.equations.step(ca.vertcat(z, plant_u), plant_u, plant_d, 0, p)[:size]
+        more_drivers = ca.vertcat(d, plant_output(z_next))
+        e_spread = ca.DM(self.mismatch.spread / self.outputs.spread)
+        e_centre = ca.DM(self.mismatch.centre / self.outputs.spread)
+        x_next = network.step(x, u, more_drivers, b / e_spread, weights)
+        e = network.output(x, 0, weights) * e_spread + e_centre
+        novelty = network.novelty(x, u, more_drivers, weights)
+        state, theta = joined(x, z), ca.vertcat(weights, p)
+        return Equations(
+            ca.Function("step", [state, u, d, b, theta], [joined(x_next, z_next)]),
+            ca.Function("output", [state, d, theta], [plant_output(z) + e]),
+            ca.Function("novelty", [state, u, d, theta], [novelty]),
+            network.estimated,
+        )
+
+
+def _rescaled(value: Expr, source: Scaling, target: Scaling) -> Expr:
+    offset = ca.DM((source.centre - target.centre) / target.spread)
+    return value * ca.DM(source.spread / target.spread) + offset

@@ -1,0 +1,178 @@
+"""A plant's true equations as `Dynamics`, so that the same controllers run on them."""
+
+import contextlib
+import weakref
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import casadi as ca
+import numpy as np
+
+from ..codegen.kernel import evaluate
+from ..core.plant import PlantError
+from ..core.scaling import SignalGroup
+from ..core.signals import Signal, names_of, nominal_of
+from ..core.system import Equations, Noise, System
+from ..core.types import Array, Expr
+from ..estimation.linearisation import disturbance_gain
+from .dynamics import Dynamics
+from .equation_plant import EquationPlant
+
+SUBSTEPS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+SUBSTEP_TOLERANCE = 1e-4
+"""The prediction's error in one sample, in spreads: a hundredth of a good sensor's noise."""
+SHARE_WITHIN_TOLERANCE = 0.97
+"""Most samples, not all: an ignition cannot be followed at any fixed step."""
+PROCESS_RATIO = 1e-3
+"""Of process noise to sensor noise. The equations are taken to be nearly exact."""
+
+_built: weakref.WeakKeyDictionary[EquationPlant, "PlantDynamics"] = weakref.WeakKeyDictionary()
+
+
+class _Transition(NamedTuple):
+    x: Array
+    u: Array
+    next_y: Array
+
+
+class PlantDynamics(Dynamics):
+    """The state is the plant's, over its `state_scale`, then the last input. theta is `p`."""
+
+    def __init__(self, plant: EquationPlant) -> None:
+        self._plant = plant
+        self._inputs = _group(plant.inputs, dict(plant.safe_ranges))
+        self._disturbances = _group([plant.parameters[i] for i in plant.measured_positions], {})
+
+    @classmethod
+    def of(cls, plant: EquationPlant) -> "PlantDynamics":
+        """Built once for each plant, on a copy, so that the cache does not keep the plant alive."""
+        if plant not in _built:
+            _built[plant] = cls(plant.replace())
+        return _built[plant]
+
+    @cached_property
+    def system(self) -> System:
+        plant, outputs = self._plant, self._outputs
+        for substeps in SUBSTEPS:
+            equations = self._equations(substeps)
+            if not plant.continuous or self._accurate(equations):
+                break
+        theta, groups = plant.nominal_parameters, (self._inputs, outputs, self._disturbances)
+        u, d = np.zeros(len(self._inputs)), np.zeros(len(self._disturbances))
+        gain = disturbance_gain(equations, theta, self._state(plant.start()[0], u), u, d)
+        sensor = (np.array([s.noise for s in plant.outputs]) / outputs.spread) ** 2 + 1e-8
+        none = np.zeros(len(outputs))
+        process = PROCESS_RATIO * (sensor / gain**2)
+        noise = Noise(sensor=sensor, process=process, drift=none, resolution=none, gain=gain)
+        return System(equations, theta, *groups, plant.dt, noise, self._rest, plant.delay)
+
+    @property
+    def tested_inputs(self) -> Array:
+        safe = dict(self._plant.safe_ranges)
+        return np.array([safe.get(s.name, s.limits) for s in self._plant.inputs], dtype=float).T
+
+    @property
+    def true_state_scale(self) -> Array:
+        return self._plant.state_scale
+
+    def steady_outputs(self, u: Array, d: Array, guess: Array | None = None) -> Array:
+        system = self.system
+        return evaluate(system.equations.output, self._rest(np.empty(0), u, d), d, system.theta)[0]
+
+    def _state(self, x: Array, scaled_u: Array) -> Array:
+        return np.concatenate([x / self._plant.state_scale, scaled_u])
+
+    def _rest(self, _: Array, u: Array, d: Array) -> Array:
+        """The steady state for these drivers, whatever the outputs; failing that, the start."""
+        plant = self._plant
+        p, x = plant.nominal_parameters, plant.start()[0]
+        p[plant.measured_positions] = self._disturbances.unscale(d)
+        with contextlib.suppress(ValueError):
+            x = plant.settle(x, self._inputs.unscale(u), p)
+        return self._state(x, u)
+
+    @cached_property
+    def _outputs(self) -> SignalGroup:
+        """An output's spread is that of an even test over all that the step responses reach."""
+        y = self._plant.start()[1]
+        reached = np.array([transition.next_y for transition in self._step_responses] + [y])
+        spread, unlimited = np.abs(reached - y).max(axis=0) / np.sqrt(3), np.full(len(y), np.inf)
+        names = names_of(self._plant.outputs)
+        return SignalGroup(y, np.where(spread > 0, spread, 1), names, -unlimited, unlimited)
+
+    @cached_property
+    def _step_responses(self) -> list[_Transition]:
+        """Along a step of each input, up and down, by one spread and a half."""
+        plant, inputs = self._plant, self._inputs
+        visited, step = [], plant.stepper()
+        for move in np.vstack([np.diag(inputs.spread), -np.diag(inputs.spread)]):
+            x, u = plant.start()[0], np.clip(inputs.centre + 1.5 * move, inputs.low, inputs.high)
+            with contextlib.suppress(PlantError):
+                for _ in range(plant.delay + plant.hold[1]):
+                    after, y = step(x, u, plant.nominal_parameters)
+                    if np.isfinite(y).all():
+                        visited.append(_Transition(x, u, y.copy()))
+                    x = after.copy()
+        return visited
+
+    def _accurate(self, equations: Equations) -> bool:
+        theta, within = self._plant.nominal_parameters, []
+        d, b = np.zeros(equations.disturbances), np.zeros(equations.outputs)
+        for x, u, next_y in self._step_responses:
+            u = self._inputs.scale(u)
+            after = evaluate(equations.step, self._state(x, u), u, d, b, theta)[0]
+            error = evaluate(equations.output, after, d, theta)[0] - self._outputs.scale(next_y)
+            within.append(np.abs(error).max() < SUBSTEP_TOLERANCE)
+        return not within or bool(np.mean(within) >= SHARE_WITHIN_TOLERANCE)
+
+    def _equations(self, substeps: int) -> Equations:
+        plant, inputs, outputs, measured = (
+            self._plant,
+            self._inputs,
+            self._outputs,
+            self._disturbances,
+        )
+        size, scale = len(plant.states), ca.DM(plant.state_scale)
+        state, u = ca.SX.sym("x", size + len(inputs)), ca.SX.sym("u", len(inputs))
+        d, b = ca.SX.sym("d", len(measured)), ca.SX.sym("b", len(outputs))
+        theta = ca.SX.sym("theta", len(plant.parameters))
+        x, p = state[:size] * scale, ca.SX(theta)
+        for i, at in enumerate(plant.measured_positions):
+            p[at] = d[i] * measured.spread[i] + measured.centre[i]
+        held = u * ca.DM(inputs.spread) + ca.DM(inputs.centre)
+        x_next = _runge_kutta(plant, plant.jump_function(x, held, p), held, p, substeps)
+        y = (plant.output_function(x, p) - ca.DM(outputs.centre)) / ca.DM(outputs.spread)
+        # b pushes the state the shortest way that moves each output by b.
+        slope = ca.Function("slope", [state, d, theta], [ca.jacobian(y, state)[:, :size]])
+        start = self._state(plant.start()[0], np.zeros(len(inputs)))
+        push = np.linalg.pinv(slope(start, 0, plant.nominal_parameters).full())
+        after = ca.vertcat(x_next / scale + ca.sparsify(ca.DM(push), 1e-12) @ b, u)
+        return Equations(
+            ca.Function("step", [state, u, d, b, theta], [ca.cse(after)]),
+            ca.Function("output", [state, d, theta], [y]),
+            ca.Function("novelty", [state, u, d, theta], [ca.SX(0)]),
+            estimated=size,
+        )
+
+
+def _runge_kutta(plant: EquationPlant, x: Expr, u: Expr, p: Expr, substeps: int) -> Expr:
+    """The state one sample on, by the classical fourth-order method."""
+    h = plant.dt / substeps
+    for _ in range(substeps if plant.continuous else 0):
+        k1 = plant.rate_function(x, u, p)
+        k2 = plant.rate_function(x + h / 2 * k1, u, p)
+        k3 = plant.rate_function(x + h / 2 * k2, u, p)
+        k4 = plant.rate_function(x + h * k3, u, p)
+        x = x + h / 6 * (k1 + 2 * (k2 + k3) + k4)
+    return x
+
+
+def _group(signals: Sequence[Signal], safe: Mapping[str, tuple[float, float]]) -> SignalGroup:
+    """A signal's spread is that of an even test over its safe range, or a tenth of its value."""
+    low, high = np.array([signal.limits for signal in signals]).reshape(-1, 2).T
+    centre = nominal_of(signals)
+    span = np.array([np.ptp(safe.get(signal.name, signal.limits)) for signal in signals])
+    guess = np.where(centre == 0, 1, 0.1 * abs(centre))
+    spread = np.where(np.isfinite(span) & (span > 0), span / np.sqrt(12), guess)
+    return SignalGroup(centre, spread, names_of(signals), low, high)

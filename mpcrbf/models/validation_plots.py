@@ -1,0 +1,103 @@
+"""The picture of how far a model can be trusted."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, SubFigure
+
+from ..core.signals import label
+from ..reporting.figures import Target, colour, picture
+from .contents import ModelContents
+from .validation import SHORT_RUN, Validation
+
+
+def plot_validation(model: ModelContents, path: Target) -> Figure:
+    drivers = len(model.inputs + model.disturbances)
+    rows = 1 + -(-(2 + drivers) // 4)
+
+    def draw(figure: Figure) -> None:
+        parts = figure.subfigures(len(model.outputs), squeeze=False)[:, 0]
+        for output, part in enumerate(parts):
+            _draw_output(part, model, model.validation, output, rows)
+
+    return picture(draw, (12, 2.7 * rows * len(model.outputs)), path)
+
+
+def _draw_output(
+    part: SubFigure, model: ModelContents, found: Validation, output: int, rows: int
+) -> None:
+    drivers = model.inputs + model.disturbances
+    columns = min(4, 2 + len(drivers))
+    grid = part.add_gridspec(rows, columns)
+    _draw_run(part.add_subplot(grid[0, :]), model, found, output)
+    axes = [part.add_subplot(grid[1 + i // columns, i % columns]) for i in range(2 + len(drivers))]
+    _draw_horizon(axes[0], model, found, output)
+    _draw_correlations(axes[1], drivers, found, output)
+    for driver, axis in enumerate(axes[2:]):
+        _draw_gain(axis, model, found, driver, output)
+
+
+def _draw_run(axis: Axes, model: ModelContents, found: Validation, output: int) -> None:
+    y, run, linear = (
+        model.dynamics.outputs.unscale(v)[:, output] for v in (found.y, found.run, found.linear_run)
+    )
+    time, half = np.arange(len(y)) * model.dt, np.nanquantile(np.abs(run - y), 0.95)
+    axis.plot(time, y, ".", color="black", markersize=2, label="measured")
+    axis.plot(time, linear, color=colour(1), linewidth=0.8, label="linear model")
+    axis.plot(time, run, color=colour(0), linewidth=1, label="model")
+    axis.fill_between(
+        time, run - half, run + half, color=colour(0), alpha=0.2, lw=0, label="95% band"
+    )
+    low, high = np.nanmin(y), np.nanmax(y)
+    kind = "free run" if model.dynamics.stable else f"{SHORT_RUN}-step forecast"
+    axis.set(
+        title=f"Held-out {kind}: error {found.errors[output]:.1%} of the spread "
+        f"(linear model {found.linear_errors[output]:.1%})",
+        xlabel=label("held-out time", model.time_unit),
+        ylabel=model.label(model.outputs[output]),
+        ylim=(low - 0.15 * (high - low) - half, high + 0.3 * (high - low) + half),
+    )
+    axis.margins(x=0)
+    axis.legend(ncols=4, loc="upper right")
+
+
+def _draw_horizon(axis: Axes, model: ModelContents, found: Validation, output: int) -> None:
+    steps, spread = 1 + np.arange(len(found.horizon_errors)), model.dynamics.outputs.spread[output]
+    axis.plot(steps, found.horizon_errors[:, output] * spread, color=colour(0), label="model")
+    axis.plot(
+        steps, found.linear_horizon_errors[:, output] * spread, color=colour(1), label="linear"
+    )
+    unit = model.units.get(model.outputs[output], "")
+    axis.set(
+        title="Error against horizon", xlabel="steps ahead", ylabel=label("RMSE", unit), ylim=0
+    )
+    axis.legend()
+
+
+def _draw_correlations(
+    axis: Axes, drivers: tuple[str, ...], found: Validation, output: int
+) -> None:
+    lags, chance = 1 + np.arange(len(found.correlations)), 2 / np.sqrt(len(found.y))
+    axis.axhspan(-chance, chance, color="grey", alpha=0.2, linewidth=0)
+    for i, name in enumerate(("its own past", *drivers)):
+        axis.plot(lags, found.correlations[:, i, output], color=colour(i + 2), label=f"with {name}")
+    axis.set(title="Correlation of one-step errors", xlabel="lag (grey: chance)", ylim=(-0.6, 0.9))
+    axis.legend()
+
+
+def _draw_gain(
+    axis: Axes, model: ModelContents, found: Validation, driver: int, output: int
+) -> None:
+    dynamics, system = model.dynamics, model.dynamics.system
+    drivers, outputs = system.drivers, system.outputs
+    levels = np.linspace(drivers.low[driver], drivers.high[driver], 41)
+    held = np.where(np.arange(len(drivers)) == driver, levels[:, None], drivers.centre)
+    settled = np.array([dynamics.steady_outputs(*system.split(row)) for row in drivers.scale(held)])
+    seen_drivers, seen_outputs = np.hsplit(found.training_rows, [len(drivers)])
+    seen = drivers.unscale(seen_drivers)[:, driver], outputs.unscale(seen_outputs)[:, output]
+    axis.plot(*seen, ".", color="grey", alpha=0.4, markersize=3, label="training data")
+    axis.set_ylim(axis.get_ylim())
+    text = "steady state" if (np.abs(settled[:, output]) < 5).any() else "no steady state"
+    axis.plot(levels, outputs.unscale(settled)[:, output], color=colour(0), label=text)
+    axis.set(title="Gain, and where the data lie", xlabel=model.label(drivers.names[driver]))
+    axis.set_ylabel(model.label(model.outputs[output]))
+    axis.legend()

@@ -1,0 +1,1 @@
+"""Tables, figures, pages and progress, and writing files atomically."""

@@ -1,0 +1,183 @@
+"""A plant, its controllers, what happens to them, and how runs are scored."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..core.checks import count, interval, number, position
+from ..core.controller import Controller
+from ..core.plant import Plant
+from ..core.signals import names_of
+from ..core.types import Array, Limit
+from .faults import Fault, injected
+from .loop import Conditions, Run
+from .metrics import Yardstick, measure
+from .requirements import Requirements, ceilings
+from .schedule import Schedule, sample_at, schedule_values
+from .wiring import Wiring
+
+MOST_SAMPLES = 10_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """All of a `Scenario` but the running of it. Results and their pictures refer to this."""
+
+    plant: Plant
+    controllers: Mapping[str, Controller]
+    setpoints: Mapping[str, Schedule]
+    duration: float
+    disturbances: Mapping[str, Schedule] = field(default_factory=dict)
+    faults: Sequence[Fault] = ()
+    limits: Mapping[str, Limit] = field(default_factory=dict)
+    weights: Mapping[str, float] = field(default_factory=dict)
+    move_weights: Mapping[str, float] = field(default_factory=dict)
+    uncertain: Mapping[str, float | tuple[float, float]] = field(default_factory=dict)
+    requirements: Requirements = field(default_factory=dict)
+    script: Path | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.plant, Plant):
+            raise TypeError(f"The plant must be an instance of a Plant, not {self.plant!r}.")
+        if not isinstance(self.controllers, Mapping) or not self.controllers:
+            raise ValueError('Give `controllers` by name, as in {"mpc": MPC(model)}.')
+        number(self.duration, "duration", above=0)
+        if not self.duration / self.plant.dt < MOST_SAMPLES:
+            raise ValueError(
+                f"A duration of {self.duration:g} is more than {MOST_SAMPLES:,} samples of "
+                f"{self.plant.dt:g} {self.plant.time_unit}. Give it in the plant's time unit."
+            )
+        for controller in self.controllers.values():
+            Wiring.of(controller, self.plant)
+        self._drawn(np.random.default_rng(0))
+        self._check_times()
+        keys = self.metric_names
+        for name, value in self.requirements.items():
+            if isinstance(value, Mapping):
+                position(name, list(self.controllers), "controller")
+        for name in self.controllers:
+            ceilings(self.requirements, name, keys)
+
+    @property
+    def samples(self) -> int:
+        return max(1, int(sample_at(self.duration, self.plant.dt)))
+
+    @property
+    def title(self) -> str:
+        return self.script.stem if self.script else type(self.plant).__name__
+
+    @cached_property
+    def metric_names(self) -> list[str]:
+        conditions, plant = self.conditions(self.plant, np.random.default_rng(0)), self.plant
+        y, u = conditions.noise[:0], np.empty((0, len(plant.inputs)))
+        nothing = Run(next(iter(self.controllers.values())), y, y, u, [], np.empty(0), "", {})
+        return list(measure(nothing, plant, conditions, self.yardstick))
+
+    def draw(self, seed: int) -> tuple[Plant, Conditions]:
+        """The plant and what happens to it, for one seed."""
+        rng = np.random.default_rng(count(seed, "seed", least=0))
+        drawn = self._drawn(rng.spawn(1)[0]) if self.uncertain else {}
+        plant = self.plant.replace(**drawn) if drawn else self.plant
+        return plant, self.conditions(plant, rng)
+
+    def described(self, **more: Any) -> dict[str, dict[str, Any]]:
+        """The settings, by section, for a report."""
+        plant = self.plant
+        own: dict[str, Any] = {
+            "plant": type(plant).__name__,
+            "dt": plant.dt,
+            "duration": self.duration,
+        }
+        own |= {
+            name: dict(getattr(self, name))
+            for name in ("setpoints", "disturbances", "limits", "uncertain")
+        }
+        own |= {
+            "faults": list(self.faults),
+            "requirements": dict(self.requirements),
+        }
+        nominal = {signal.name: signal.nominal for signal in (*plant.inputs, *plant.parameters)}
+        settings = {
+            f"controller {n}": {"kind": type(c).__name__} | getattr(c, "settings", {})
+            for n, c in self.controllers.items()
+        }
+        return {"scenario": own | more, "plant": nominal, **settings}
+
+    def _check_times(self) -> None:
+        """A schedule that lies wholly after the end is most likely in the wrong unit."""
+        schedules = {**self.setpoints, **self.disturbances}
+        firsts = {repr(n): min(s) for n, s in schedules.items() if isinstance(s, Mapping)}
+        for what, time in (firsts | {f"a {f.kind} fault": f.start for f in self.faults}).items():
+            if time > self.duration:
+                raise ValueError(
+                    f"The first time for {what}, {time:g}, is after the duration of "
+                    f"{self.duration:g}. Give both in the plant's time unit."
+                )
+
+    def _drawn(self, rng: np.random.Generator) -> dict[str, float]:
+        drawn, parameters = {}, self.plant.parameters
+        for name, spread in self.uncertain.items():
+            nominal = parameters[position(name, names_of(parameters), "parameter")].nominal
+            if isinstance(spread, tuple | list):
+                low, high = (number(end, f"An end of {name!r}") for end in interval(spread, name))
+                drawn[name] = rng.uniform(low, high)
+            else:
+                drawn[name] = nominal * rng.lognormal(
+                    0, number(spread, f"uncertain[{name!r}]", least=0)
+                )
+        return drawn
+
+    def conditions(self, plant: Plant, rng: np.random.Generator) -> Conditions:
+        samples, y = self.samples, self.plant.start()[1]
+        setpoints = np.full((samples, len(plant.outputs)), np.nan)
+        for name, schedule in self.setpoints.items():
+            at = position(name, names_of(plant.outputs), "output")
+            setpoints[:, at] = schedule_values(schedule, name, y[at], plant.dt, samples)
+        parameters = np.broadcast_to(plant.nominal_parameters, (samples, len(plant.parameters)))
+        parameters = parameters.copy() if self.disturbances else parameters
+        for name, schedule in self.disturbances.items():
+            at = position(name, names_of(plant.parameters), "parameter")
+            parameters[:, at] = schedule_values(
+                schedule, name, parameters[0, at], plant.dt, samples
+            )
+        noise = rng.normal(size=setpoints.shape) * [signal.noise for signal in plant.outputs]
+        return Conditions(setpoints, parameters, noise, injected(self.faults, plant, samples))
+
+    @cached_property
+    def yardstick(self) -> Yardstick:
+        inputs, outputs = names_of(self.plant.inputs), names_of(self.plant.outputs)
+        names = outputs + inputs
+
+        def table(limits: Mapping[str, Limit]) -> list[Array]:
+            result = np.outer([-np.inf, np.inf], np.ones(len(names)))
+            for name, limit in limits.items():
+                result[:, position(name, names)] = interval(limit, name)
+            return np.hsplit(result, [len(outputs)])
+
+        zones, ranges = table(self._inherited("limits"))
+        ranges = np.where(np.isfinite(ranges), ranges, self.plant.input_limits)
+        weights = self._weights("weights", outputs, 1.0), self._weights("move_weights", inputs, 0.0)
+        return Yardstick(*weights, zones, table(self.limits)[1], ranges, self.plant.start()[1])
+
+    def _weights(self, setting: str, names: tuple[str, ...], default: float) -> Array:
+        result = np.full(len(names), default)
+        for name, weight in self._inherited(setting).items():
+            result[position(name, names)] = number(weight, f"{setting}[{name!r}]", least=0)
+        return result
+
+    def _inherited(self, setting: str) -> dict[str, Any]:
+        result: dict[str, Any] = {}
+        for controller in reversed(list(self.controllers.values())):
+            own = getattr(controller, "settings", {}).get(setting)
+            wiring = Wiring.of(controller, self.plant)
+            pairs = zip(wiring.output_names, wiring.outputs, strict=True)
+            renamed = {name: self.plant.outputs[at].name for name, at in pairs}
+            pairs = zip(getattr(controller, "inputs", ()), wiring.inputs, strict=False)
+            renamed |= {name: self.plant.inputs[at].name for name, at in pairs}
+            if isinstance(own, Mapping):
+                result |= {renamed[name]: v for name, v in own.items() if name in renamed}
+        return result | dict(getattr(self, setting))

@@ -1,0 +1,132 @@
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import casadi as ca
+import numpy as np
+import pytest
+
+from mpcrbf.codegen.buffers import Buffers, Role, Scalar, parameter, scratch, state
+from mpcrbf.codegen.compiler import Library, trim_cache
+from mpcrbf.codegen.expressions import function
+from mpcrbf.codegen.kernel import Kernels, evaluate
+from mpcrbf.codegen.scan import scan
+from mpcrbf.core.types import Array
+
+
+class WaveBuffers(Buffers):
+    x: Array = parameter("size")
+    y: Array = state("size")
+    calls: Scalar = scratch()
+
+
+def wave(factor=1.0):
+    x = ca.SX.sym("x", 3)
+    return Library([function("wave", {"x": x}, {"y": ca.sin(x) * factor + x[0] * x[1]})])
+
+
+def bound(library):
+    return Kernels(library, WaveBuffers(size=3))
+
+
+def call(kernels, x):
+    kernel = kernels["wave"]
+    kernel.arguments[0][:] = x
+    kernel.run()
+    return kernel.results[0].copy()
+
+
+def test_each_role_is_one_vector_of_its_own():
+    buffers = WaveBuffers(size=2)
+    buffers.x[:], buffers.calls.value = [1, 2], 5
+    buffers.y += 3
+    assert [buffers.vectors[role].tolist() for role in Role] == [[1, 2], [3, 3], [5]]
+
+
+def test_an_undeclared_name_raises():
+    buffers, z = WaveBuffers(size=3), ca.SX.sym("z", 3)
+    with pytest.raises(AttributeError, match="'z'"):
+        buffers.z  # noqa: B018
+    with pytest.raises(AttributeError, match="declares no 'z'"):
+        buffers.z = np.zeros(3)
+    with pytest.raises(AttributeError, match="cannot be replaced"):
+        buffers.y = np.zeros(3)
+    with pytest.raises(TypeError, match=r"sizes \['size'\]"):
+        WaveBuffers(length=3)
+    with pytest.raises(KeyError, match="'z' must be declared once"):
+        Kernels(function("f", {"z": z}, {"y": z}), buffers)
+
+
+def test_a_kernel_cannot_write_a_parameter_or_a_buffer_of_another_size():
+    y = ca.SX.sym("y", 3)
+    with pytest.raises(ValueError, match="'x' is a parameter"):
+        Kernels(function("f", {"y": y}, {"x": y}), WaveBuffers(size=3))
+    with pytest.raises(ValueError, match="x must hold 3 numbers, not 4"):
+        Kernels(wave(), WaveBuffers(size=4))
+
+
+def test_rows_of_an_array_are_columns_of_a_matrix_and_integers_are_converted():
+    m = ca.SX.sym("m", 2, 3)
+    assert evaluate(function("f", {"m": m}, {"y": m[:, 2]}), np.arange(6).reshape(3, 2))[
+        0
+    ].tolist() == [4, 5]
+
+
+@pytest.mark.parametrize("rows", [1, 64, 200])
+def test_scan_matches_a_cumulative_sum(rows):
+    total, x, gain = (ca.SX.sym(name) for name in "txg")
+    step = function("add", {"t": total, "x": x, "g": gain}, {"after": total + gain * x})
+    values = np.random.default_rng(0).normal(size=(rows, 1))
+    np.testing.assert_allclose(
+        scan(step, np.ones(1), [values], [np.array([2.0])])[0], 1 + 2 * values.cumsum(0)
+    )
+
+
+def test_compiled_code_is_cached_and_gives_the_same_bits(compiling):
+    kernels = bound(wave())
+    interpreted = call(kernels, [0.1, 0.2, 0.3])
+    assert not kernels.compiled
+    assert kernels.compile()
+    assert call(kernels, [0.1, 0.2, 0.3]).tolist() == interpreted.tolist()
+    assert bound(wave()).compiled
+    assert len(list(compiling.iterdir())) == 1
+
+
+def test_racing_compiles_leave_one_good_library(compiling):
+    libraries = [wave(2.0) for _ in range(3)]
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda library: library._run(("cc",), library._path()), libraries))
+    assert len(list(compiling.iterdir())) == 1
+    assert bound(wave(2.0)).compiled
+
+
+def test_a_damaged_library_is_rebuilt(compiling):
+    wave(3.0)._path().write_bytes(b"half a library")
+    kernels = bound(wave(3.0))
+    assert not kernels.compiled
+    assert kernels.compile()
+
+
+@pytest.mark.parametrize("compiler", ["false", "/no/such/cc"])
+def test_a_broken_compiler_gives_one_notice_and_the_interpreter(compiling, monkeypatch, compiler):
+    monkeypatch.setenv("CC", compiler)
+    with pytest.warns(RuntimeWarning, match="runs interpreted") as notices:
+        results = [bound(wave(factor)).compile() for factor in (4.0, 5.0)]
+    assert results == [False, False]
+    assert len(notices) == 1
+
+
+def test_an_unusable_cache_folder_still_compiles(compiling):
+    compiling.write_text("a file where the folder should be")
+    assert bound(wave(6.0)).compile()
+
+
+def test_the_cache_drops_its_oldest_libraries_and_dead_jobs(tmp_path):
+    for age in range(4):
+        (tmp_path / f"mpcrbf_{age}.so").write_bytes(bytes(100))
+        os.utime(tmp_path / f"mpcrbf_{age}.so", (0, time.time() - age))
+    (tmp_path / "mpcrbf_killed").mkdir()
+    os.utime(tmp_path / "mpcrbf_killed", (0, 0))
+    (tmp_path / "not ours").write_bytes(bytes(1000))
+    trim_cache(tmp_path, limit=250)
+    assert sorted(p.name for p in tmp_path.iterdir()) == ["mpcrbf_0.so", "mpcrbf_1.so", "not ours"]

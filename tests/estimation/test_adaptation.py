@@ -1,0 +1,58 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from mpcrbf import load_model
+from mpcrbf.estimation.adaptation import AdaptiveFilter
+from mpcrbf.estimation.weight_learner import FIRST_SHARE, PLANT_CHANGE, WeightLearner
+
+SAMPLES = Path(__file__).parents[1] / "samples" / "model-1"
+
+
+def innovations_and_gradients(dynamics, u, y, change):
+    """With the weights changed after the start, and nothing learned."""
+    adaptable = dynamics.adaptable()
+    estimator, rows = AdaptiveFilter(adaptable), []
+    estimator.sample.y[:], estimator.sample.u[:] = y[0], u[0]
+    estimator.reset(at_rest=True)
+    adaptable.views(estimator.numbers.theta)[0][:] += change
+    for estimator.sample.u[:], estimator.sample.y[:] in zip(u[1:], y[1:], strict=True):
+        estimator.update(learn=False)
+        rows.append((estimator.adaptation.innovation.copy(), estimator.adaptation.gradient.copy()))
+    return map(np.array, zip(*rows, strict=True))
+
+
+@pytest.mark.parametrize("kind", ["default", "dead-times", "rbf", "filters"])
+def test_the_gradient_through_the_filter_matches_finite_differences(kind):
+    """The method leaves out how the filter's gain depends on the weights. That multiplies the
+    innovations, so the readings here are the model's own, and the gradient must be exact."""
+    model, rng = load_model(SAMPLES / f"{kind}.json"), np.random.default_rng(0)
+    system = model.dynamics.system
+    scaled_u = np.repeat(rng.uniform(-0.3, 0.3, (8, len(model.inputs))), 5, axis=0)
+    none, u = np.zeros(0), system.inputs.unscale(scaled_u)
+    rest = model.dynamics.steady_outputs(scaled_u[0], none)
+    x, y = system.rest(rest, scaled_u[0], none), []
+    for row in scaled_u:
+        x = system.equations.step(x, row, none, 0, system.theta)
+        y.append(system.equations.output(x, none, system.theta).full().ravel())
+    y = system.outputs.unscale(np.array(y))
+
+    adaptable = model.dynamics.adaptable()
+    direction = rng.normal(size=adaptable.views(adaptable.system.theta)[0].shape)
+    _, gradients = innovations_and_gradients(model.dynamics, u, y, 0)
+    up, _ = innovations_and_gradients(model.dynamics, u, y, 1e-7 * direction)
+    down, _ = innovations_and_gradients(model.dynamics, u, y, -1e-7 * direction)
+    assert np.abs(expected := (down - up) / 2e-7).max() > 0.1
+    np.testing.assert_allclose(gradients @ direction.ravel(), expected, rtol=1e-4, atol=1e-5)
+
+
+def test_the_recursion_gives_the_batch_least_squares_weights():
+    rng, weights = np.random.default_rng(0), np.zeros(3)
+    x = rng.normal(size=(60, 3))
+    y, variance = x @ [0.02, -0.01, 0.03] + rng.normal(0, 0.01, 60), 0.02**2
+    learner = WeightLearner(weights, np.eye(3), gain=1.0)
+    for row, target in zip(x, y, strict=True):
+        learner.learn(row, target - row @ weights, variance)
+    ridge = variance / (FIRST_SHARE * PLANT_CHANGE**2)
+    np.testing.assert_allclose(weights, np.linalg.solve(x.T @ x + ridge * np.eye(3), x.T @ y))

@@ -21,7 +21,7 @@ class Decision(Buffers):
 
 class Law(ABC):
     """Turns the estimate into the next inputs. A subclass gives `aim` and `decide`, and adds
-    whatever it remembers to `buffers`."""
+    whatever it remembers to `buffers`, and its compiled functions to `kernels`."""
 
     keeps_output_limits = False
     """If not, a limit on an output is refused."""
@@ -39,7 +39,7 @@ class Law(ABC):
 
     @abstractmethod
     def decide(self) -> bool:
-        """Write `decision.wanted`, or return False if no move could be computed."""
+        """Write all of `decision.wanted` and return True, or False if there is no move."""
 
     def check_start(self, y: Array, u: Array) -> None:  # noqa: B027
         """Raise a ValueError if the law cannot work at this steady point."""

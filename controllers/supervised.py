@@ -1,12 +1,16 @@
 """The face that users see of a supervisor, an estimator and a law: settings, copies and pickles."""
 
 import copy
+import functools
+import inspect
 from abc import abstractmethod
+from dataclasses import fields
 from typing import Any, Generic, Self, TypeVar
 
 from numpy.typing import ArrayLike
 
-from mpcrbf.codegen.buffers import Role, restore, snapshot
+from mpcrbf.codegen.buffers import Buffers, Role, restore, snapshot
+from mpcrbf.codegen.kernel import Kernels
 from mpcrbf.core.controller import Controller, Setpoint, Status, Trace
 from mpcrbf.core.types import Array
 from mpcrbf.estimation.estimator import Estimator
@@ -23,6 +27,7 @@ class Supervised(Controller, Generic[S, L]):
     """A subclass's constructor passes on its subject and settings, and it gives `compose`."""
 
     def __init__(self, subject: Any, settings: S) -> None:
+        _require_keywords_in_settings(type(self), type(settings))
         self.subject = subject
         self._left_out = {name for name in settings.DERIVED if getattr(settings, name) is None}
         self._settings = self.completed(settings)
@@ -87,6 +92,7 @@ class Supervised(Controller, Generic[S, L]):
 
     def _assemble(self) -> None:
         self._estimator, self._law = estimator, law = self.compose(self._settings)
+        _require_listed(law, estimator)
         self._supervisor = Supervisor(estimator, law, self._settings)
         self.inputs, self.outputs = estimator.inputs.names, estimator.outputs.names
         self.disturbances, self.dt = estimator.disturbances.names, estimator.dt
@@ -105,3 +111,44 @@ class Supervised(Controller, Generic[S, L]):
 
     def __copy__(self) -> Self:
         return copy.deepcopy(self)
+
+
+def _require_keywords_in_settings(controller: type, settings: type[Settings]) -> None:
+    """`replace` calls the constructor with the subject and the settings, and nothing else."""
+    known = {field.name for field in fields(settings)}
+    if lost := [name for name in _keywords(controller) if name not in known]:
+        raise TypeError(
+            f"{controller.__name__} takes {lost}, which `replace` and `tune` would lose. "
+            f"Make each a field of {settings.__name__}, and pass it there."
+        )
+
+
+@functools.cache
+def _keywords(controller: type) -> tuple[str, ...]:
+    """The constructor's parameters after the subject, with those that `**` hands to a parent."""
+    names: list[str] = []
+    for kind in controller.__mro__[: controller.__mro__.index(Supervised)]:
+        if "__init__" in vars(kind):
+            after_subject = list(inspect.signature(vars(kind)["__init__"]).parameters.values())[2:]
+            names += [
+                p.name for p in after_subject if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+            ]
+            if all(p.kind is not p.VAR_KEYWORD for p in after_subject):
+                break
+    return tuple(dict.fromkeys(names))
+
+
+def _require_listed(law: Law, estimator: Estimator) -> None:
+    """The supervisor knows only the buffers and kernels in the parts' lists."""
+    listed = [*law.buffers, *law.kernels, *estimator.buffers, *estimator.kernels]
+    for name, value in vars(law).items():
+        if isinstance(value, Buffers | Kernels) and value not in listed:
+            where, loss = (
+                ("buffers", "copies and pickles would lose it")
+                if isinstance(value, Buffers)
+                else ("kernels", "it would never be compiled")
+            )
+            raise TypeError(
+                f"{type(law).__name__}.{name} is not in the law's `{where}`, so {loss}. "
+                f"Add `self.{where}.append(self.{name})` to its constructor."
+            )

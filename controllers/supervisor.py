@@ -23,6 +23,9 @@ from .settings import Settings
 DISTURBANCE_LEAP = 2 * HUGE_SPIKE
 """In spreads. There is no model of a disturbance, so only a far larger jump than an output's waits
 for confirmation."""
+UNWRITTEN = 0x7FF8_0000_0000_0BAD
+"""The bits of a NaN that no arithmetic makes. Left in `wanted`, it tells a law that wrote nothing
+from one whose numbers failed, at no cost to the usual step."""
 
 
 class SupervisorBuffers(Buffers):
@@ -51,6 +54,7 @@ class Supervisor:
         self._own.disturbance_read[:] = estimator.disturbances.centre
         self._limiter = Limiter(estimator.sample, law.decision)
         self._limited = self._limiter.buffers
+        self._wanted_bits = law.decision.wanted.view(np.uint64)
         self._remember_move = copier(self._limited.move, self._sample.u)
         self._needs_disturbances = len(estimator.disturbances) > 0
         self.buffers = [self._own, self._limited, *estimator.buffers, *law.buffers]
@@ -105,16 +109,19 @@ class Supervisor:
             self._poll_compiler()
 
         if own.inject_failure.value:
-            solved = False
+            self._fail()
         elif not informed:
-            solved = True
+            own.failed_solves.value = 0
             self._hold()
         elif solved := self.law.decide():
             self._limiter.apply()
-            solved = self._limited.finite.value > 0
-        if solved:
-            own.failed_solves.value = 0
+            if self._limited.finite.value:
+                own.failed_solves.value = 0
+            else:
+                self._require_written()
+                self._fail()
         else:
+            self._require_answer(solved)
             self._fail()
 
         if own.failed_solves.value or own.bad_signals.value or self._report.rejected_steps.value:
@@ -148,6 +155,7 @@ class Supervisor:
         sample.y[:], sample.u[:], sample.d_before[:] = y, u, sample.d
         self.estimator.reset(at_rest)
         self.law.reset()
+        self._wanted_bits[:] = UNWRITTEN
         decision.giving_way[:] = decision.used_fallback.value = 0
         own.failed_solves.value = own.bad_signals.value = own.inject_failure.value = 0
         own.started.value, own.awaiting_disturbances.value = 1, self._needs_disturbances
@@ -195,9 +203,24 @@ class Supervisor:
     def _send(self, u: Array) -> None:
         self.law.decision.wanted[:] = u
         self._limiter.apply()
+        self._wanted_bits[:] = UNWRITTEN  # or the law's next answer could pass this off as its own
 
     def _hold(self) -> None:
         self._send(self._sample.u)
+
+    def _require_answer(self, solved: bool | None) -> None:
+        if solved is None:
+            raise TypeError(
+                f"{type(self.law).__name__}.decide returned None. Return True once "
+                "`decision.wanted` is written, or False if no move could be computed."
+            )
+
+    def _require_written(self) -> None:
+        if names := list(compress(self.estimator.inputs.names, self._wanted_bits == UNWRITTEN)):
+            raise RuntimeError(
+                f"{type(self.law).__name__}.decide returned True without writing {names} in "
+                "`decision.wanted`. Set every input in each step: `self.decision.wanted[:] = ...`."
+            )
 
     def _fail(self) -> None:
         own, decision = self._own, self.law.decision

@@ -91,7 +91,9 @@ class Buffers:
     def __setattr__(self, name: str, value: object) -> None:
         # `buffers.x += 1` changes x in place, and then assigns it to itself.
         if name not in self.declarations:
-            raise AttributeError(f"{type(self).__name__} declares no {name!r}.")
+            raise AttributeError(
+                f"{type(self).__name__} declares no {name!r}, only {list(self.declarations)}."
+            )
         if value is not getattr(self, name):
             raise AttributeError(f"Write into {name!r}, with [:] or .value. It cannot be replaced.")
 

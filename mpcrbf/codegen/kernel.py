@@ -1,7 +1,7 @@
 """Calling CasADi functions on fixed NumPy arrays, at a tenth of a microsecond a call.
 
 CasADi's matrices are stored by column, so a matrix's columns are an array's rows: a stage of a
-plan is a column to CasADi and a row to NumPy.
+plan is a column to CasADi and a row to NumPy, and an (n, m) buffer is m by n to CasADi.
 """
 
 from collections.abc import Callable, Sequence
@@ -52,19 +52,23 @@ class Kernels:
     """
 
     def __init__(self, source: Library | ca.Function, *buffers: Buffers) -> None:
+        for each in buffers:
+            if not isinstance(each, Buffers):
+                raise TypeError(
+                    f"Kernels binds to instances of Buffers, not to a {type(each).__name__}. Pass "
+                    "those that declare the names, as in Kernels(library, own, *estimator.buffers)."
+                )
         self._library = source if isinstance(source, Library) else None
         self._kernels = {
-            function.name(): Kernel(
-                function,
-                [_declared(name, buffers, written=False) for name in function.name_in()],
-                [_declared(name, buffers, written=True) for name in function.name_out()],
-            )
+            function.name(): _bound(function, buffers)
             for function in (source.functions if isinstance(source, Library) else [source])
         }
         self.compiled, self._steps = False, 0
         self._switch_to(self._library.load() if self._library else None)
 
     def __getitem__(self, name: str) -> Kernel:
+        if name not in self._kernels:
+            raise KeyError(f"No function is named {name!r}. Choose from {list(self._kernels)}.")
         return self._kernels[name]
 
     def poll(self) -> None:
@@ -92,16 +96,47 @@ def evaluate(function: ca.Function, *arguments: Array) -> list[Array]:
     return results
 
 
-def _declared(name: str, buffers: Sequence[Buffers], written: bool) -> Array:
+def _bound(function: ca.Function, buffers: Sequence[Buffers]) -> Kernel:
+    arguments = [(name, function.sparsity_in(name)) for name in function.name_in()]
+    results = [(name, function.sparsity_out(name)) for name in function.name_out()]
+    return Kernel(
+        function,
+        [_declared(name, pattern, buffers, written=False) for name, pattern in arguments],
+        [_declared(name, pattern, buffers, written=True) for name, pattern in results],
+    )
+
+
+def _declared(name: str, pattern: ca.Sparsity, buffers: Sequence[Buffers], written: bool) -> Array:
     owners = [each for each in buffers if name in each.declarations]
     if len(owners) != 1:
-        given = ", ".join(type(each).__name__ for each in buffers)
-        raise KeyError(f"{name!r} must be declared once among {given}, not {len(owners)} times.")
-    if written and owners[0].declarations[name].role is Role.PARAMETER:
+        given = "; ".join(f"{type(b).__name__}: {', '.join(b.declarations)}" for b in buffers)
+        raise KeyError(
+            f"{name!r} must be declared once among the buffers, not {len(owners)} times. Each "
+            f"argument and result takes the name of its buffer. Declared are {given}."
+        )
+    (owner,) = owners
+    if written and owner.declarations[name].role is Role.PARAMETER:
         raise ValueError(
             f"{name!r} is a parameter, so a step cannot write it. Declare it as state."
         )
-    return owners[0].arrays[name]
+    _require_same_layout(name, pattern, getattr(getattr(owner, name), "shape", ()))
+    return owner.arrays[name]
+
+
+def _require_same_layout(name: str, pattern: ca.Sparsity, shape: tuple[int, ...]) -> None:
+    """CasADi reads and writes only the nonzeros, by column, whatever the array's shape."""
+    if not pattern.is_dense():
+        raise ValueError(
+            f"{name!r} is sparse, so its numbers would be misplaced. Use a dense symbol for an "
+            "argument, and casadi.densify for a result."
+        )
+    rows, columns = pattern.shape
+    # A vector is laid out the same in any shape, so only two matrices can disagree.
+    if len(shape) == 2 and min(rows, columns, *shape) > 1 and (columns, rows) != shape:
+        raise ValueError(
+            f"{name!r} has the shape {shape}, so it must be {shape[1]} by {shape[0]} to CasADi, "
+            f"not {rows} by {columns}. The buffer's rows are CasADi's columns: transpose one."
+        )
 
 
 def _memory(array: Array, name: str, size: int) -> memoryview:

@@ -130,3 +130,38 @@ def test_the_cache_drops_its_oldest_libraries_and_dead_jobs(tmp_path):
     (tmp_path / "not ours").write_bytes(bytes(1000))
     trim_cache(tmp_path, limit=250)
     assert sorted(p.name for p in tmp_path.iterdir()) == ["mpcrbf_0.so", "mpcrbf_1.so", "not ours"]
+
+
+class TableBuffers(Buffers):
+    table: Array = state(2, 3)
+    copy: Array = scratch(2, 3)
+
+
+def test_a_transposed_or_sparse_matrix_is_refused():
+    def bind(argument, result):
+        f = ca.Function("f", [argument], [result], ["table"], ["copy"])
+        return Kernels(f, TableBuffers())
+
+    right, wrong = ca.SX.sym("m", 3, 2), ca.SX.sym("m", 2, 3)
+    sparse = ca.SX.sym("m", ca.Sparsity.diag(3, 2))
+    bind(right, right)
+    bind(right, ca.vec(right))
+    with pytest.raises(ValueError, match=r"'table' .* \(2, 3\), so it must be 3 by 2 .*not 2 by 3"):
+        bind(wrong, wrong.T)
+    with pytest.raises(ValueError, match=r"'copy' .* must be 3 by 2"):
+        bind(right, right.T)
+    with pytest.raises(ValueError, match="'table' is sparse"):
+        bind(sparse, ca.densify(sparse))
+    with pytest.raises(ValueError, match=r"'copy' is sparse.*densify"):
+        bind(right, ca.project(right, sparse.sparsity()))
+
+
+def test_a_wrong_binding_is_told_what_there_is():
+    with pytest.raises(TypeError, match="instances of Buffers, not to a list"):
+        Kernels(wave(), [WaveBuffers(size=3)])
+    with pytest.raises(KeyError, match="Declared are TableBuffers: table, copy"):
+        Kernels(wave(), TableBuffers())
+    with pytest.raises(KeyError, match=r"Choose from \['wave'\]"):
+        bound(wave())["wav"]
+    with pytest.raises(AttributeError, match=r"only \['table', 'copy'\]"):
+        TableBuffers().tabel = 0

@@ -43,7 +43,8 @@ def test_the_gradient_through_the_filter_matches_finite_differences(kind):
     _, gradients = innovations_and_gradients(model.dynamics, u, y, 0)
     up, _ = innovations_and_gradients(model.dynamics, u, y, 1e-7 * direction)
     down, _ = innovations_and_gradients(model.dynamics, u, y, -1e-7 * direction)
-    assert np.abs(expected := (down - up) / 2e-7).max() > 0.1
+    expected = (down - up) / 2e-7
+    assert np.abs(expected).max() > 0.1
     np.testing.assert_allclose(gradients @ direction.ravel(), expected, rtol=1e-4, atol=1e-5)
 
 

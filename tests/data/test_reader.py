@@ -170,6 +170,52 @@ def test_overlapping_exports_merge(read):
     assert noted(data, "repeat a time: 20, of which 0 with other values")
 
 
+def rows_of(*rows):
+    return "t,flow,temp\n" + "".join(",".join(map(str, row)) + "\n" for row in rows)
+
+
+@pytest.mark.parametrize("newest_first", [False, True])
+def test_a_step_between_rows_that_share_the_first_time_survives(read, newest_first):
+    rows = [(0, 0, 20), (0, 50, 20), (1, 50, 21), (2, 50, 22), (4, 50, 24), (5, 50, 25)]
+    data = read(rows_of(*(rows[::-1] if newest_first else rows)), time="t")
+    assert_array_equal(data.u[:, 0], [0, 50, 50, 50, NAN, 50, 50])
+    assert_array_equal(data.y[:, 0], [20, 20, 21, 22, NAN, 24, 25])
+    assert noted(data, "the first at 0. Kept the earlier row too")
+    assert noted(data, "Gaps: 1, the first at sample 4")
+
+
+@pytest.mark.parametrize(
+    ("times", "flow", "dt", "expected", "added"),
+    [
+        ([0, 1, 4, 4, 5, 6], [0, 0, 0, 9, 9, 9], None, [0, 0, NAN, 0, 9, 9, 9], True),
+        ([0, 0, 1, 2, 3, 4], [0, 9, 9, 9, 9, 8], 2, [0, 9, 9, 8], True),
+        ([0, 0, 0, 1, 2], [0, "", 9, 9, 9], None, [0, 9, 9, 9], True),
+        ([0, 0, 1, 2, 3], [0.1, 9.1, 8.9, 9, 9.2], None, [0.1, 9.1, 8.9, 9, 9.2], True),
+        ([0, 1, 2, 2, 3], [0, 0, 0, 9, 9], None, [0, 0, 9, 9], False),
+        ([0, 0, 1, 2, 3], [9, 9.1, 8.9, 9, 9.2], None, [9.1, 8.9, 9, 9.2], False),
+        ([0, 0, 1, 2], [9, 9, 9, 0], None, [9, 9, 0], False),
+    ],
+    ids=["after a gap", "with dt", "three rows", "noisy", "in the middle", "noise", "output only"],
+)
+def test_the_row_before_a_step_is_added_only_where_needed(read, times, flow, dt, expected, added):
+    temp = [19] + [20] * (len(times) - 1)
+    data = read(rows_of(*zip(times, flow, temp, strict=True)), time="t", dt=dt)
+    assert_array_equal(data.u[:, 0], expected)
+    assert noted(data, "Kept the earlier row too") == added
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+@pytest.mark.parametrize("time", ["t", None])
+@pytest.mark.parametrize(("every", "first"), [(5, 0), (5, 3), (1200, 1100)])
+def test_a_lab_value_on_every_nth_row_is_nan_between(read, every, first, time, separator):
+    lab = np.full(3000, NAN)
+    lab[first::every] = np.arange(3000)[first::every]
+    rows = [(2 * k, k % 7, "" if np.isnan(value) else int(value)) for k, value in enumerate(lab)]
+    data = read(rows_of(*rows).replace(",", separator), time=time, dt=None if time else 2)
+    assert_array_equal(data.y[:, 0], lab)
+    assert (data.dt, data.u[:, 0].tolist()) == (2, [k % 7 for k in range(3000)])
+
+
 def test_day_and_month(read):
     text = log(stamps(4, "2024-02-01 23:58", "%d/%m/%Y %H:%M"))
     with pytest.raises(ValueError, match=r"'01/02/2024'.*dayfirst="):

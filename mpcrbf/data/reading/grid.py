@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -9,15 +10,29 @@ from scipy.ndimage import uniform_filter1d
 from ...core.types import Array, Indices, Mask
 
 MOST_POINTS = 50_000_000
+STEP_OVER_NOISE = 10
+"""A change this many times a signal's median change from row to row is a step, and not noise."""
 Show = Callable[[float], str]
 
 
+class Steps(NamedTuple):
+    """Where an input steps between rows that share a time."""
+
+    rows: Indices
+    before: Array
+    """For each of those rows, every signal's first value at its time."""
+
+
 def on_grid(
-    times: Array, values: Array, dt: float | None, show: Show, notes: list[str]
+    times: Array, values: Array, driving: Mask, dt: float | None, show: Show, notes: list[str]
 ) -> tuple[Array, float]:
-    """The values a step apart, with NaN in the gaps, and that step. Adds to `notes`."""
+    """The values a step apart, with NaN in the gaps, and that step. Adds to `notes`.
+
+    `driving` marks the columns of inputs and disturbances.
+    """
     times, values = _in_order(times, values, show, notes)
     times, values = _without_strays(times, values, show, notes)
+    steps = _steps_at_repeats(times, values, driving)
     times, values = _without_repeats(times, values, dt, show, notes)
     if len(times) < 2:
         raise ValueError("The time column needs at least two different times. Check time=.")
@@ -38,6 +53,16 @@ def on_grid(
             f"dt={dt:g} is longer than the record, which spans {elapsed[-1]:g}. "
             "Give dt in the unit of the time column, or in seconds for timestamps."
         )
+    rows, before = _steps_with_no_sample_before(steps, places, size)
+    if len(rows):
+        notes.append(
+            f"Steps between rows that share a time, with no sample just before: {len(rows):,}, "
+            f"the first at {show(times[rows[0]])}. Kept the earlier row too, one sample before."
+        )
+        places = np.insert(places, rows, _slots(places[rows]) - 1)
+        values = np.insert(values, rows, before, axis=0)
+        if rows[0] == 0:
+            places, size = places + 1, size + 1
     return _filled(places, values, size + 1, dt, notes), dt
 
 
@@ -104,6 +129,35 @@ def _without_repeats(
     return times[np.append(~repeated, True)], _last_in_slots(slots, values, slots[-1] + 1)
 
 
+def _steps_at_repeats(times: Array, values: Array, driving: Mask) -> Steps:
+    """Rows are counted as `_without_repeats` leaves them."""
+    moved_on = np.diff(times) > 0
+    if moved_on.all():
+        return Steps(np.empty(0, np.intp), values[:0])
+    rows = np.concatenate([[0], np.cumsum(moved_on)])
+    last = _last_in_slots(rows, values, rows[-1] + 1)
+    first = _last_in_slots(rows[-1] - rows[::-1], values[::-1], rows[-1] + 1)[::-1]
+    stepped = np.zeros(len(last), dtype=bool)
+    for before, after in zip(first.T[driving], last.T[driving], strict=True):
+        known = ~np.isnan(after)
+        between_times = np.abs(before[known][1:] - after[known][:-1])
+        noise = np.median(between_times) if len(between_times) else 0.0
+        stepped |= np.abs(after - before) > STEP_OVER_NOISE * noise
+    return Steps(np.flatnonzero(stepped), first[stepped])
+
+
+def _steps_with_no_sample_before(steps: Steps, places: Array, size: int) -> Steps:
+    """Those at the start or after a gap. Any other shows against the sample before it."""
+    rows = steps.rows
+    slots = _slots(places[rows])
+    hidden = (rows == 0) | ((slots - _slots(places[rows - 1]) > 1) & (slots <= size))
+    return Steps(rows[hidden], steps.before[hidden])
+
+
+def _slots(places: Array) -> Indices:
+    return np.asarray(np.floor(places + 0.5), dtype=np.intp)
+
+
 def _changed(values: Array) -> Mask:
     return np.asarray((np.abs(np.diff(values, axis=0)) > 0).any(axis=1))
 
@@ -149,7 +203,7 @@ def _require_dense(times: Array, dt: float, show: Show) -> None:
 
 def _filled(places: Array, values: Array, size: int, dt: float, notes: list[str]) -> Array:
     """Each grid point takes the nearest value within half a step."""
-    slots = np.clip(np.floor(places + 0.5), 0, size).astype(np.intp)
+    slots = np.clip(_slots(places), 0, size)
     offsets = np.abs(places - slots)
     taken = np.bincount(slots, minlength=size)[:size] > 0
     if spare := len(slots) - int(taken.sum()):

@@ -58,7 +58,8 @@ def read_data(
     values, time_unit = table.values, ""
     if time:
         example = " and ".join(f"{layout.names[i]!r}, as in {layout.cells(i)[:2]}" for i in clock)
-        values, dt = timed(table, example, dt, dayfirst)
+        driving = np.repeat([True, False, True], [len(group) for group in groups])
+        values, dt = timed(table, driving, example, dt, dayfirst)
         time_unit = "s" if table.stamps else layout.units[clock[0]]
     elif clock:
         require_consecutive(table, [layout.names[i] for i in clock])

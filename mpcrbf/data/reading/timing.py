@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...core.types import Array
+from ...core.types import Array, Mask
 from . import timestamps
 from .cells import folded, readings
 from .grid import on_grid
@@ -56,9 +56,12 @@ def require_consecutive(table: TableColumns, names: Sequence[str]) -> None:
 
 
 def timed(
-    table: TableColumns, example: str, dt: float | None, dayfirst: bool | None
+    table: TableColumns, driving: Mask, example: str, dt: float | None, dayfirst: bool | None
 ) -> tuple[Array, float]:
-    """The table's values on a regular grid, and its step. `example` describes the time column."""
+    """The table's values on a regular grid, and its step.
+
+    `driving` marks the inputs and disturbances, and `example` describes the time column.
+    """
     times = table.stamps.choose(table.times, dayfirst) if table.stamps else table.times
     values, unknown = table.values, np.isnan(times)
     if unknown.mean() > 0.5:
@@ -74,8 +77,8 @@ def timed(
         times, values = times[~unknown], values[~unknown]
     if table.stamps:
         times = timestamps.undo_clock_changes(times, table.notes)
-        return on_grid(times, values, dt, timestamps.show, table.notes)
-    values, dt = on_grid(times, values, dt, "{:.12g}".format, table.notes)
+        return on_grid(times, values, driving, dt, timestamps.show, table.notes)
+    values, dt = on_grid(times, values, driving, dt, "{:.12g}".format, table.notes)
     if dt < 0.1 and 36_526 < times.min() < times.max() < 55_000:  # the years 2000 to 2050
         table.notes.append(
             f"If these times are spreadsheet dates, dt is in days: {dt * timestamps.DAY:.4g} s."

@@ -159,6 +159,16 @@ def test_a_timestamp_split_by_padding(read):
     assert (data.u[:, 0].tolist(), data.dt) == ([0, 1, 2, 3, 4], 60)
 
 
+def test_a_title_above_numbers_separated_by_spaces_is_not_a_header(read):
+    numbers = "  1.0  2.0  3.0\n  4.0  5.0  6.0\n  7.0  8.0  9.0\n"
+    data = read("Column data (u1,u2,y).\n(y is moved by 8 samples)\n\n" + numbers, [0, 1], 2)
+    assert (data.outputs, data.y[:, 0].tolist()) == (("column 2",), [3, 6, 9])
+    assert noted(data, "Rows skipped above the data: 2")
+    assert read("Feed flow  Heat  Top temp\n\n" + numbers, 0, 2).outputs == ("Top temp",)
+    with pytest.raises(ValueError, match=r"4 names.*3 cells"):
+        read("feed steam level temp\n" + numbers, 0, 2)
+
+
 def test_padded_names_with_spaces(read):
     data = read("t  Flow rate  Temp (K)\n0  1  2\n1  3  4\n", "flow rate", "temp", "t")
     assert (data.u[:, 0].tolist(), data.y[:, 0].tolist()) == ([1, 3], [2, 4])

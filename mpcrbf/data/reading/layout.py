@@ -70,6 +70,8 @@ def find_layout(source: Source, wanted: Sequence[Column]) -> Layout:
     usual = max(median_low(_values(row, valued) for row in body), 1)
     typical = next(i for i, row in enumerate(rows) if _values(row, valued) >= usual)
     header = _header(rows[: typical + 1], valued, wanted)
+    if header is not None and _is_title(source, header, rows[typical], wanted):
+        header = None
     below = 0 if header is None else header + 1
     partial = (i for i in range(below, typical) if _is_data(rows[i], valued, header is not None))
     start = next(partial, max(below, typical))
@@ -104,6 +106,24 @@ def _header(rows: list[Row], valued: list[int], wanted: Sequence[Column]) -> int
         if named or (2 * labels > len(valued) and not is_value(row[valued[0]])):
             ranks.append((named, not _is_units(row), labels, i))
     return max(ranks)[-1] if ranks else None
+
+
+def _is_title(source: Source, header: int, sample: Row, wanted: Sequence[Column]) -> bool:
+    """Whether the row is prose, which spaces split like names: too many words, then an empty line.
+
+    Without the empty line it may name a column that the rows lack, which would shift positions.
+    """
+    if not isinstance(source, TextFile) or source.delimiter != " ":
+        return False
+    by_name = any(isinstance(column, str) and not is_value(column) for column in wanted)
+    set_apart = not "".join(source.lines[source.lines_before[header] + 1 :][:1]).strip()
+    if by_name or not set_apart or _width(source.head[header]) <= _width(sample):
+        return False
+    try:
+        _names(source, header, sample[: _width(sample)])
+    except ValueError:
+        return True
+    return False
 
 
 def _names(source: Source, header: int, sample: Row) -> list[str]:

@@ -10,6 +10,7 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
+from mpcrbf import Dataset
 from mpcrbf.data.window import held
 
 WARMUP = 50
@@ -50,22 +51,25 @@ PEERS = {
 }
 
 
-def error(run, data):
+def error(run, data, warmup=WARMUP):
     """Free-run RMSE over the standard deviation, for each output, after the warm-up."""
-    return np.sqrt(np.nanmean((run - data.y)[WARMUP:] ** 2, axis=0)) / np.nanstd(data.y, axis=0)
+    return np.sqrt(np.nanmean((run - data.y)[warmup:] ** 2, axis=0)) / np.nanstd(data.y, axis=0)
 
 
-def peer_run(name, experiments, test, lags=(2, 3, 4, 6)):
+def peer_run(name, experiments, test, lags=(2, 3, 4, 6), warmup=WARMUP):
     """The peer's free run on `test`, with the settings that do best on held-out training data."""
     *others, last = experiments
     cut = int(0.75 * len(last))
     options = [(make, n) for make in PEERS[name] for n in lags]
-    held_out = last[max(cut - WARMUP, 0) :]
-    scores = [error(_run(*o, [*others, last[:cut]], held_out), held_out).mean() for o in options]
-    return _run(*options[int(np.argmin(scores))], experiments, test)
+    held_out = last[max(cut - warmup, 0) :]
+    runs = (_run(*option, [*others, last[:cut]], held_out, warmup) for option in options)
+    scores = [error(run, held_out, warmup).mean() for run in runs]
+    return _run(*options[int(np.argmin(scores))], experiments, test, warmup)
 
 
-def _run(make, lags, experiments, test):
+def _run(make, lags, experiments, test, warmup):
+    # To a peer, a measured disturbance is one more input.
+    *experiments, test = (Dataset(np.hstack([e.u, e.d]), e.y) for e in (*experiments, test))
     u, y = (np.vstack([getattr(e, group) for e in experiments]) for group in "uy")
 
     def scaled(data):
@@ -79,7 +83,7 @@ def _run(make, lags, experiments, test):
     test = scaled(test)
     test = test.replace(held(test.u), held(test.y), test.d)
     run = test.y.copy()
-    for k in range(WARMUP, len(run)):
+    for k in range(warmup, len(run)):
         window = np.hstack([run[k - lags : k], test.u[k - lags : k]])[::-1].T.reshape(1, -1)
         run[k] = np.clip(regressor.predict(window), -10, 10)
     return run * y.std(0) + y.mean(0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from mpcrbf.codegen.kernel import evaluate
 from mpcrbf.core.system import System
-from mpcrbf.core.types import Array
+from mpcrbf.core.types import Array, Indices
 from mpcrbf.estimation.linearisation import linearised
 from mpcrbf.models.dynamics import Dynamics
 
@@ -37,6 +37,14 @@ class Point:
     def unstable(self) -> bool:
         return bool(np.abs(np.linalg.eigvals(self.a)).max() > LARGEST_STABLE_POLE)
 
+    def with_output_delays(self, delays: Indices) -> "Point":
+        a, b, c = self.a, self.b, self.c
+        for output in np.repeat(np.arange(len(c)), delays):
+            a, b = np.pad(np.vstack([a, c[output]]), ((0, 0), (0, 1))), np.pad(b, ((0, 1), (0, 0)))
+            c = np.pad(c, ((0, 0), (0, 1)))
+            c[output] = np.eye(len(a))[-1]
+        return Point(self.u, self.y, a, b, c)
+
     def step_response(self, steps: int) -> Array:
         """Shape (steps, outputs, inputs), from one sample after the step."""
         x, rows = np.zeros_like(self.b), []
@@ -59,3 +67,12 @@ def points_along(dynamics: Dynamics, count: int) -> list[Point]:
     low, high = np.where(np.isfinite(ends), ends, [-2, 2])
     levels = low + (high - low) * np.linspace(0.1, 0.9, count)
     return [steady_point(dynamics, level * np.eye(len(inputs))[0]) for level in levels]
+
+
+def joint_response(steps: Array) -> Array:
+    """One figure a step for a matrix of step responses, which is positive at the end. For one loop
+    it is the output; for several, a root of the determinant, which an inverse response turns."""
+    steps = steps.mT if steps.shape[1] > steps.shape[2] else steps
+    final = np.linalg.svd(steps[-1], full_matrices=False)
+    determinants = np.linalg.det(steps @ (final.U @ final.Vh).T)
+    return np.asarray(np.sign(determinants) * np.abs(determinants) ** (1 / steps.shape[1]))

@@ -10,7 +10,7 @@ from mpcrbf.estimation.adaptation import AdaptiveFilter
 from mpcrbf.estimation.filter import KalmanFilter
 from mpcrbf.estimation.oracle import Oracle
 from mpcrbf.models.dynamics import Dynamics
-from mpcrbf.models.subjects import Subject, adapted, dynamics_of
+from mpcrbf.models.subjects import Subject, adapted, dynamics_of, require_fit_for_control
 
 from .settings import ByName, Settings, numbers_by_name
 from .supervised import L, Supervised
@@ -37,6 +37,10 @@ P = TypeVar("P", bound=PredictiveSettings)
 
 
 class Predictive(Supervised[P, L]):
+    def __init__(self, subject: Subject, settings: P) -> None:
+        require_fit_for_control(subject)
+        super().__init__(subject, settings)
+
     @property
     def model(self) -> Subject:
         """With `adapt`, the model as it has been adapted so far."""

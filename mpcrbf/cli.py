@@ -140,7 +140,12 @@ def identify(
     lead: Annotated[
         bool | None, Option(help="Whether a row's input has acted on its output.")
     ] = None,
-    stable: Annotated[bool, Option("--stable/--unstable", help="What kind of plant it is.")] = True,
+    stable: Annotated[
+        bool | None, Option("--stable/--unstable", help="What kind of plant it is.")
+    ] = None,
+    effort: Annotated[
+        float, Option(help="Multiplies the work on networks; 0 tries none.", min=0)
+    ] = 1.0,
     seed: Seed = 0,
     out: Out = OUT,
 ) -> None:
@@ -167,7 +172,7 @@ def identify(
         )
         typer.echo(data)
         experiments.append(data)
-    model = fit_model(experiments, lags, populations, seed, lead=lead, stable=stable)
+    model = fit_model(experiments, lags, populations, seed, lead=lead, stable=stable, effort=effort)
     model.save(saved := out / f"{files[0].stem}.model.json")
     _say(f"Saved {saved}")
     _deliver(model, out / f"{files[0].stem}-validation", [])

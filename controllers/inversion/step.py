@@ -95,7 +95,7 @@ class _Step:
         """Each population's input for the path's next outputs, and its log weight, at most 0."""
         shape, t = self.shape, self.tuning
         assert self.equations.regressors is not None
-        window = self.equations.regressors(self.start, self.last, self.d, self.theta)[0]
+        window = self.equations.regressors(self.start, self.last, self.d, self.now.b, self.theta)[0]
         others = [window[i] for i in range(window.numel()) if i not in shape.sought]
         wanted = t.reference + ca.if_else(t.weight > 0, t.decay, 1) * self.error
         given = ca.vertcat(*others, clip(wanted, *self.zone) - self.now.b)

@@ -5,7 +5,7 @@ import numpy as np
 from mpcrbf.core.types import Array
 from mpcrbf.models.dynamics import Dynamics
 
-from ..operating_points import Point, points_along
+from ..operating_points import Point, joint_response, points_along
 
 RESPONSE_STEPS, LONGEST_LOOKAHEAD = 200, 12
 """The look-ahead is past the dead time. Each of its steps adds a copy of the model's code."""
@@ -45,9 +45,5 @@ def _obstacle(point: Point) -> str:
     if point.unstable:
         return "is unstable"
     steps = point.step_response(RESPONSE_STEPS)
-    steps = steps.mT if steps.shape[1] > steps.shape[2] else steps
-    # A determinant that changes sign on the way to its final value: for one loop, the output.
-    final = np.linalg.svd(steps[-1], full_matrices=False)
-    determinants = np.linalg.det(steps @ (final.U @ final.Vh).T)
-    dip = max(-determinants.min(), 0) ** (1 / steps.shape[1])
+    dip = -joint_response(steps).min()
     return "has an inverse response" if dip > WRONG_WAY * max(1, np.abs(steps).max() / 3) else ""

@@ -23,7 +23,7 @@ FIXED_IN_A_RUN = ("horizon", "adapt")
 class MPC(Predictive[MPCSettings, MPCLaw]):
     """Minimises weight * (y - setpoint)^2 + move_weight * (u[k] - u[k-1])^2 over the horizon.
 
-    horizon            samples; by default 20 past the longest dead time
+    horizon            samples; by default well past any dead time and inverse response
     weights            by output; by default 1 / spread^2. An output with no setpoint has none
     move_weights       by input; by default 0.1 / spread^2
     limits             (low, high) by name: hard for an input, soft for an output

@@ -24,6 +24,8 @@ SMALLEST_MOVE_WEIGHT = 1e-8
 PENALTY, PENALTY_PER_RANK = 1e3, 30.0
 """Of a spread's violation of an output limit. To be exact it must exceed the limit's multiplier,
 which with weights of at most 1 is of the order of the horizon."""
+LINEAR_WARINESS = 0.1
+"""Against 1 for a curved model. A small test gives a linear one, which must serve beyond it."""
 NEW_SETPOINT = 0.05
 """In spreads. After a change this large, other starts are worth trying again."""
 
@@ -78,7 +80,8 @@ class MPCLaw(Law):
         tuning.move_weight[:] = np.maximum(move_weights / size, SMALLEST_MOVE_WEIGHT)
         tuning.target_weight[:] = ~np.isnan(targets) * (target_weights * inputs.spread**2 / size)
         tuning.target[:] = np.nan_to_num(inputs.scale(targets))
-        tuning.wariness[:] = bool(settings.wary) and self._dynamics.learned
+        wariness = LINEAR_WARINESS if self._dynamics.linear else 1.0
+        tuning.wariness[:] = wariness * (bool(settings.wary) and self._dynamics.learned)
         bounds.write_scaled(tuning, inputs, outputs)
         self._stages.free[:, 0], self._given.penalties[:] = free, penalties
         self.back_off.configure(settings.confidence, bounds)

@@ -14,9 +14,8 @@ from mpcrbf.core.types import Array
 from ..limits import Bounds
 from ..predictive import PredictiveSettings
 from ..settings import ByName, numbers_by_name
+from .horizon import LONGEST_HORIZON, default_horizon
 
-HORIZON, LONGEST_HORIZON = 20, 500
-"""Past the dead time. The usual advice is to sample a response some twenty times."""
 MOVE_WEIGHT = 0.1
 """Of a move of one spread, against 1 for an error of one spread: brisk, without chasing noise."""
 SOLVERS = ("gauss-newton", "ipopt")
@@ -68,7 +67,7 @@ class MPCSettings(PredictiveSettings):
         )
 
     def steps(self, system: System) -> int:
-        return HORIZON + system.longest_delay if self.horizon is None else int(self.horizon)
+        return default_horizon(system) if self.horizon is None else int(self.horizon)
 
     def input_move_weights(self, inputs: SignalGroup) -> Array:
         default = MOVE_WEIGHT * inputs.spread**-2

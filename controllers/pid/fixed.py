@@ -100,7 +100,7 @@ class PID(PairedLoops[PIDSettings]):
         u = inputs.centre if at is None else vector(at, inputs.names, "at")
         here = steady_point(dynamics, inputs.scale(u))
         others = [] if here.unstable else [p for p in points_along(dynamics, 5) if not p.unstable]
-        return self._in_users_units(tuned([here, *others], loops), loops)
+        return self._in_users_units(tuned(self._as_read([here, *others]), loops), loops)
 
     def _schedule(self, settings: PIDSettings) -> GainSchedule:
         return GainSchedule((settings.gains() * self._per_sample)[None], np.zeros(1))

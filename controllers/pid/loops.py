@@ -11,10 +11,10 @@ from mpcrbf.core.checks import by_name, position
 from mpcrbf.core.system import System
 from mpcrbf.core.types import Array
 from mpcrbf.estimation.estimator import Estimator, Readings
-from mpcrbf.models.subjects import dynamics_of
+from mpcrbf.models.subjects import Subject, dynamics_of, require_fit_for_control
 
 from ..limits import Bounds
-from ..operating_points import steady_point
+from ..operating_points import Point, steady_point
 from ..settings import Settings
 from ..supervised import Supervised
 from .law import GainSchedule, Loops, PIDLaw
@@ -35,6 +35,10 @@ class PairedLoops(Supervised[G, PIDLaw]):
     """Gains are arrays of shape (3, loops). The user's are in the signals' units and the plant's
     time; the law's are per sample; and the tuner's are per sample in scaled signals."""
 
+    def __init__(self, subject: Subject, settings: G) -> None:
+        require_fit_for_control(subject)
+        super().__init__(subject, settings)
+
     @abstractmethod
     def _schedule(self, settings: G) -> GainSchedule: ...
 
@@ -48,13 +52,18 @@ class PairedLoops(Supervised[G, PIDLaw]):
 
     def compose(self, settings: G) -> tuple[Estimator, PIDLaw]:
         system = self._system
-        readings = Readings(system.inputs, system.outputs, system.dt)
+        readings = Readings(system.inputs, system.outputs, system.dt, system.noise.interval)
         bounds = Bounds.of(settings, system.inputs, system.outputs)
         return readings, PIDLaw(readings, bounds, self._loops(settings), self._schedule(settings))
 
     @property
     def _system(self) -> System:
         return dynamics_of(self.subject).system
+
+    def _as_read(self, points: list[Point]) -> list[Point]:
+        """A laboratory's reading is up to an interval old, which the loop feels as dead time."""
+        ages = self._system.noise.interval.astype(int) - 1
+        return [point.with_output_delays(ages) for point in points]
 
     def _loops(self, settings: G) -> Loops:
         pairs, system = by_name(settings.pairs, "pairs"), self._system

@@ -83,7 +83,7 @@ class ScheduledPID(PairedLoops[ScheduledPIDSettings]):
             levels = {outputs.names[loops.outputs[0]]: y.tolist()}
         else:
             levels = {inputs.names[0]: [float(inputs.unscale(point.u)[0]) for point in points]}
-        gains = self._in_users_units(np.array(schedule(points, loops)), loops)
+        gains = self._in_users_units(np.array(schedule(self._as_read(points), loops)), loops)
         columns = gains.reshape(len(points), -1).T.tolist()
         return levels | dict(zip(settings.gain_keys(), columns, strict=True))
 

@@ -15,6 +15,9 @@ from .types import Array, Expr
 SLOWEST_DRIFT = 0.15
 """The least that b wanders each step, by its effect on an output, in noise deviations. It gives
 the filter a gain of about 0.15 on a lasting error, so an offset fades within some twenty steps."""
+QUIET_SHARE = 0.25
+"""Of the fitted drift, while the innovations show no trend. A trend widens the filter at once, so
+too little drift costs little, whereas too much chases noise for as long as the plant is quiet."""
 
 
 class StepArguments(NamedTuple):
@@ -44,8 +47,10 @@ class Equations:
     step_without_spares: ca.Function | None = None
     """A cheaper `step` that holds until adaptation has placed a spare population."""
     regressors: ca.Function | None = None
-    """For a NARX network: (x, u, d, theta) -> its window, the next outputs' slopes by one
-    output's weights, and a figure that fades from 1 inside the training data to 0 outside."""
+    """For a NARX network: (x, u, d, b, theta) -> its window, a column for each next output with
+    its slopes by its own weights, and a figure that fades from 1 inside the data to 0 outside."""
+    coloured: bool = False
+    """Whether the filter has to track coloured sensor noise, at a state for each output."""
 
     @cached_property
     def states(self) -> int:
@@ -71,7 +76,7 @@ class Equations:
     @cached_property
     def _key(self) -> bytes:
         text = "".join(f.serialize() for f in (self.step, self.output, self.novelty))
-        return hashlib.sha256(f"{text}{self.estimated}".encode()).digest()
+        return hashlib.sha256(f"{text}{self.estimated}{self.coloured}".encode()).digest()
 
     def __hash__(self) -> int:
         return hash(self._key)
@@ -94,11 +99,22 @@ class Noise:
     """The smallest change that the sensor shows."""
     gain: Array
     """How far a lasting unit b moves the output within 20 steps."""
+    colour: Array
+    colour_pole: Array
+    """The variance of coloured measurement noise c, and its pole: c[k+1] = pole c[k] + white."""
+    interval: Array
+    """The samples from one reading to the next: more than 1 for a laboratory's."""
+
+    @classmethod
+    def white(cls, sensor: Array, process: Array, gain: Array) -> "Noise":
+        """With no drift, and a fine sensor that is read at every sample."""
+        none = np.zeros(len(sensor))
+        return cls(sensor, process, none, none, gain, none, none, interval=none + 1)
 
     def offset_free(self) -> "Noise":
-        """With enough drift for a controller to remove an offset that the data never showed."""
+        """For a controller: with enough drift to remove an offset that the data never showed."""
         least = SLOWEST_DRIFT**2 * (self.sensor / self.gain**2 + self.process / 9)
-        return replace(self, drift=np.maximum(self.drift, least))
+        return replace(self, drift=np.maximum(QUIET_SHARE * self.drift, least))
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,21 +14,30 @@ MOST_LAGS = 50
 MOST_DELAY = 500
 
 
+class Regressor(NamedTuple):
+    signal: int
+    """Counting the outputs, then the drivers."""
+    age: int
+    tau: float = 0.0
+    """If not 0, the signal passes a first-order filter with this time constant, in samples."""
+
+
 @dataclass(frozen=True)
 class Window:
     """The regressors of y[k+1], given outputs y and drivers v (inputs, then disturbances):
 
     each output         y[k], ..., y[k - output_lags + 1]
     each driver         v[k - delay], ..., v[k - delay - driver_lags + 1]
-    each driver again   f[k] = f[k-1] + (v[k - delay] - f[k-1]) / tau, for each tau in `filters`
+    each driver again   f[k] = f[k-1] + (v[k - delay] - f[k-1]) / tau, for each tau in its `filters`
 
-    The filters give a long memory in few regressors, for a plant that is sampled fast.
+    A filter gives a channel a lag of its own, and a long memory in one regressor.
     """
 
     output_lags: tuple[int, ...]
     driver_lags: tuple[int, ...]
     delays: tuple[int, ...]
-    filters: tuple[float, ...] = ()
+    filters: tuple[tuple[float, ...], ...] = ()
+    """For each driver, or empty for none."""
 
     @classmethod
     def named(
@@ -45,36 +55,39 @@ class Window:
 
     @property
     def size(self) -> int:
-        return self.fed_back + sum(self.driver_lags) + len(self.filters) * len(self.delays)
+        return self.fed_back + sum(self.driver_lags) + sum(map(len, self.filters))
 
     @property
     def depth(self) -> int:
         """The number of rows that one window covers."""
-        return max(*self.output_lags, *map(sum, zip(self.driver_lags, self.delays, strict=True)))
+        return 1 + max((regressor.age for regressor in self.layout()), default=0)
 
-    def columns(self) -> list[tuple[int, int]]:
-        """Each lagged regressor's signal, counting outputs and then drivers, and its age."""
+    def layout(self) -> list[Regressor]:
         starts = (0,) * len(self.output_lags) + self.delays
         lags = self.output_lags + self.driver_lags
-        return [(i, starts[i] + age) for i, ages in enumerate(lags) for age in range(ages)]
+        lagged = [
+            Regressor(i, starts[i] + age) for i, ages in enumerate(lags) for age in range(ages)
+        ]
+        filters = enumerate(self.filters, start=len(self.output_lags))
+        return lagged + [Regressor(i, starts[i], tau) for i, taus in filters for tau in taus]
 
     def signals(self) -> list[int]:
         """The signal that each regressor comes from."""
-        drivers = range(len(self.output_lags), len(self.output_lags) + len(self.delays))
-        return [i for i, _ in self.columns()] + [i for i in drivers for _ in self.filters]
+        return [regressor.signal for regressor in self.layout()]
 
     def labels(self, names: Sequence[str]) -> list[str]:
-        lagged = [f"{names[i]}[k{-age or ''}]" for i, age in self.columns()]
-        drivers = names[len(self.output_lags) :]
-        return lagged + [f"{name} over {tau:g} samples" for name in drivers for tau in self.filters]
+        return [
+            f"{names[signal]} over {tau:g} samples" if tau else f"{names[signal]}[k{-age or ''}]"
+            for signal, age, tau in self.layout()
+        ]
 
     def regressors(self, y: Array, v: Array) -> Array:
         """A row for each k, with NaN where the window reaches a gap or before the record."""
-        signals = np.hstack([y, v])
-        columns = [_aged(signals[:, i], age) for i, age in self.columns()]
-        for driver, delay in zip(v.T, self.delays, strict=True):
-            columns += [_filtered(_aged(driver, delay), tau) for tau in self.filters]
-        return np.column_stack(columns)
+        signals, result = np.hstack([y, v]), np.empty((len(y), self.size))
+        for column, (signal, age, tau) in zip(result.T, self.layout(), strict=True):
+            aged = _aged(signals[:, signal], age)
+            column[:] = _filtered(aged, tau) if tau else aged
+        return result
 
     def rows(self, y: Array, v: Array) -> tuple[Array, Array]:
         """Regressors and targets, for the windows that span no missing value."""

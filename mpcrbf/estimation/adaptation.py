@@ -27,6 +27,7 @@ from ..core.system import Equations, System
 from ..core.types import Array
 from ..networks.spares import Spares
 from .filter import ChangingNumbers, FilterStep, KalmanFilter
+from .kalman import filter_size
 from .placement import Placed, Placement
 from .weight_learner import WeightLearner
 
@@ -43,8 +44,8 @@ class Adaptable:
     system: System
     views: Callable[[Array], tuple[Array, Spares]]
     """theta -> views of its weights, a row an output with the spares' last, and of its spares."""
-    network_prior: Array
-    """The covariance of one output's network weights, for a change of unit effect."""
+    network_priors: Array
+    """The covariance of each output's network weights, for a change of unit effect."""
     newest_outputs: list[int]
     """Where each output's newest value stands in the state."""
     signal_columns: list[int]
@@ -67,8 +68,8 @@ class AdaptationBuffers(Buffers):
     observation: Array = scratch("estimated", "outputs")
     filter_gain: Array = scratch("outputs", "estimated")
     window: Array = scratch("regressors")
-    features: Array = scratch("features")
-    """df/dw, for one output's weights."""
+    features: Array = scratch("outputs", "features")
+    """df/dw, for each output's own weights."""
     inside_data: Scalar = scratch()
     believed_novelty: Scalar = scratch()
     informative: Array = scratch("outputs")
@@ -85,7 +86,7 @@ class AdaptiveFilter(KalmanFilter):
         system, equations = model.system, model.system.equations
         trained, spares = model.views(system.theta)
         self.adaptation = own = AdaptationBuffers(
-            estimated=equations.estimated + equations.outputs,
+            estimated=filter_size(equations),
             outputs=equations.outputs,
             weights=trained.size,
             features=trained.shape[1],
@@ -93,14 +94,17 @@ class AdaptiveFilter(KalmanFilter):
         )
         super().__init__(system)
         self._weights, spares = model.views(self.numbers.theta)
-        self._network_terms, self._newest_outputs = len(model.network_prior), model.newest_outputs
+        self._network_terms = model.network_priors.shape[1]
+        self._newest_outputs = model.newest_outputs
         self._trained_size = float(np.vdot(trained, trained)) + 1e-24
         self._sensitivity_by_output = own.sensitivity.reshape(-1, *trained.shape)
         self._gradient_by_output = own.gradient.reshape(-1, *trained.shape)
         self._placement = Placement(spares, self.numbers.known_range, model.signal_columns)
         self._learners = [
-            WeightLearner(weights, model.network_prior, gain)
-            for weights, gain in zip(self._weights, system.noise.gain.tolist(), strict=True)
+            WeightLearner(*own)
+            for own in zip(
+                self._weights, model.network_priors, system.noise.gain.tolist(), strict=True
+            )
         ]
         self.buffers += [own, self._placement.buffers, *(each.buffers for each in self._learners)]
         self._count_spares()
@@ -138,7 +142,7 @@ class AdaptiveFilter(KalmanFilter):
         own, sensitivity = self.adaptation, self.adaptation.sensitivity
         sensitivity[:] = own.transition.T @ sensitivity
         for output, row in enumerate(self._newest_outputs):
-            self._sensitivity_by_output[row, output] += own.features
+            self._sensitivity_by_output[row, output] += own.features[output]
         sensitivity -= own.filter_gain.T @ np.matmul(own.observation.T, sensitivity, own.gradient)
 
     def _learn(self, output: int, inside_data: bool) -> float:
@@ -158,7 +162,7 @@ class AdaptiveFilter(KalmanFilter):
         shift = self._sensitivity_by_output[:, output, :size] @ change
         estimated = self.system.equations.estimated
         estimate.x[:estimated] += shift[:estimated]
-        estimate.b[:] += shift[estimated:]
+        estimate.b[:] += shift[estimated : estimated + len(estimate.b)]
         squared_change = sum(each.buffers.squared_change.value for each in self._learners)
         own.weight_drift[0] = math.sqrt(squared_change / self._trained_size)
         return weight_variance
@@ -167,7 +171,7 @@ class AdaptiveFilter(KalmanFilter):
         """Outside the data, a new disturbance is taken for the model's local error, so that it
         does not follow the plant back. That needs a spare nearby, with sizeable terms."""
         own, b = self.adaptation, self.state.b
-        terms = own.features[self._network_terms :]
+        terms = own.features[0, self._network_terms :]
         if (size := terms @ terms) > 0.1:
             self._weights[:, self._network_terms :] += np.outer((b - own.b_inside) / size, terms)
             b[:] = own.b_inside
@@ -193,7 +197,9 @@ def _learning_library(equations: Equations) -> Library:
     assert equations.regressors is not None
     step = FilterStep(equations)
     noise, estimate, slope = step.noise, step.estimate, step.expected.slope
-    window, features, inside = equations.regressors(step.before.x, step.u, step.d, step.theta)
+    window, features, inside = equations.regressors(
+        step.before.x, step.u, step.d, step.before.b, step.theta
+    )
     signs_of_movement = ca.vertcat(
         ca.fabs(step.expected.y - step.past.level)
         > AT_REST * ca.sqrt(noise.sensor + noise.process),

@@ -12,7 +12,7 @@ from ..core.checks import vector
 from ..core.controller import Trace
 from ..core.scaling import SignalGroup
 from ..core.types import Array, Expr
-from .sensor_checks import plausible
+from .sensor_checks import LATEST, plausible
 
 
 class Sample(Buffers):
@@ -92,22 +92,43 @@ class Estimator(ABC):
         )
 
 
-class Readings(Estimator):
-    """For a law with no model: the readings themselves. If one is implausible, there is nothing."""
+class HeldReadings(Buffers):
+    last_reading: Array = state("outputs")
+    steps_waited: Array = state("outputs")
 
-    def __init__(self, inputs: SignalGroup, outputs: SignalGroup, dt: float) -> None:
+
+class Readings(Estimator):
+    """For a law with no model: the readings themselves. If one is implausible, there is nothing.
+
+    `intervals` are as in `Noise`. A laboratory's last reading stands until the next is overdue.
+    """
+
+    def __init__(
+        self, inputs: SignalGroup, outputs: SignalGroup, dt: float, intervals: Array | None = None
+    ) -> None:
         super().__init__(inputs, outputs, SignalGroup.empty(), dt)
+        self._intervals = np.ones(len(outputs)) if intervals is None else intervals
+        self._held = HeldReadings(outputs=len(outputs)) if self._intervals.max() > 1 else None
+        self.buffers += [self._held] if self._held else []
 
     def reset(self, at_rest: bool) -> None:
         self.report.rejected_steps.value = 0
+        if held := self._held:
+            held.last_reading[:], held.steps_waited[:] = self.sample.y, 0
 
     def update(self, learn: bool) -> bool:
-        good, rejected = (
-            bool(plausible(self.outputs, self.sample.y).all()),
-            self.report.rejected_steps,
-        )
-        rejected.value = 0 if good else rejected.value + 1
-        return good
+        y, rejected = self.sample.y, self.report.rejected_steps
+        if held := self._held:
+            held.steps_waited[:] = np.where(absent := np.isnan(y), held.steps_waited + 1, 0)
+            np.copyto(held.last_reading, y, where=~absent)
+            np.copyto(
+                y, held.last_reading, where=held.steps_waited < np.floor(LATEST * self._intervals)
+            )
+        if (good := plausible(self.outputs, y)).all():
+            rejected.value = 0
+            return True
+        rejected.value += 1 / self._intervals[~good].min()
+        return False
 
     def rejected_outputs(self) -> list[str]:
         good = plausible(self.outputs, self.sample.y)

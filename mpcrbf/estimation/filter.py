@@ -100,11 +100,13 @@ class KalmanFilter(Estimator):
 
         x, b = np.split(z := start(y), [-len(y)])
         # One noisy reading fills the whole window, so its errors move together.
-        errors = np.array([start(y + error) - z for error in np.diag(np.sqrt(noise.sensor))])
+        deviations = np.sqrt(noise.sensor + noise.colour)
+        errors = np.array([start(y + error) - z for error in np.diag(deviations)])
         errors = np.delete(errors, slice(estimated, len(x)), axis=1)
         variance = 0.01 * noise.sensor.min() if at_rest else UNSETTLED_VARIANCE
         independent = np.append(np.full(estimated, variance), 10 * noise.drift)
-        self._own.filter_state[:] = filter_numbers(x, b, errors.T @ errors + np.diag(independent))
+        covariance = errors.T @ errors + np.diag(independent)
+        self._own.filter_state[:] = filter_numbers(system, x, b, covariance)
         self._own.sensor_history[:] = self.report.vectors[Role.STATE][:] = 0.0
         self.history.level[:] = self.history.estimate[:] = y
         self.history.reading[:], self.history.power[:] = np.nan, 1.0
@@ -141,7 +143,7 @@ class FilterStep:
         unexplained = gate.excess_trend * variance
         estimate.widen(PASSING_SHARE * unexplained, LASTING_SHARE * unexplained / noise.gain**2)
         estimate.correct(innovation, expected.slope, noise.sensor, gate.accepted)
-        history = replace(gate.history, estimate=equations.output(estimate.x, d, theta))
+        history = replace(gate.history, estimate=estimate.outputs(d).y)
 
         self.u, self.d, self.theta, self.noise = u, d, theta, noise
         self.before, self.past, self.expected, self.gate = before, past, expected, gate

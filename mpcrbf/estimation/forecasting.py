@@ -54,7 +54,7 @@ class Forecasts(NamedTuple):
 
     y: Array
     variance: Array
-    """Of the true outputs."""
+    """But for the white sensor noise."""
     novelty: Array
 
 
@@ -63,7 +63,7 @@ def filtered(system: System, track: Track, start: Array | None = None) -> Filter
     if start is None:
         x = system.rest(np.nan_to_num(held(track.y)[0]), *system.split(track.drivers[0]))
         variances = np.concatenate([np.ones(system.equations.estimated), 100 * system.noise.drift])
-        start = filter_numbers(x, np.zeros(len(system.outputs)), np.diag(variances))
+        start = filter_numbers(system, x, np.zeros(len(system.outputs)), np.diag(variances))
     rows, constants = [track.drivers, track.y, track.blind], _constants(system)
     return Filtered(*scan(_filter_step(system.equations), start, rows, constants))
 

@@ -1,7 +1,8 @@
 """The extended Kalman filter's two steps, as CasADi expressions in scaled signals.
 
-It estimates z = (the uncertain states, b), where b is the unmeasured disturbance. b follows a
-random walk, which is what makes control offset-free.
+It estimates z = (the uncertain states, b, c), where b is the unmeasured disturbance. b follows a
+random walk, which is what makes control offset-free. c is coloured sensor noise, if there is any:
+it explains a part of each reading that a controller should not chase.
 """
 
 from dataclasses import astuple, dataclass, fields
@@ -11,7 +12,7 @@ import numpy as np
 
 from ..codegen.expressions import clip, jacobian, symmetric, upper_triangle
 from ..codegen.packing import Packing
-from ..core.system import Equations, Noise
+from ..core.system import Equations, Noise, System
 from ..core.types import Array, Expr
 
 THIN_DATA, MOST_NOVELTY = 0.25, 5.0
@@ -26,19 +27,28 @@ Empirical, from the bundled reactors driven outside their training data."""
 class FilterState:
     x: Expr
     b: Expr
+    colour: Expr
     covariance: Expr
     """The upper triangle of z's."""
 
 
 def filter_packing(equations: Equations) -> Packing[FilterState]:
-    size = equations.estimated + equations.outputs
-    return Packing(
-        FilterState, x=equations.states, b=equations.outputs, covariance=size * (size + 1) // 2
-    )
+    size, outputs = filter_size(equations), equations.outputs
+    sizes = {"x": equations.states, "b": outputs, "colour": outputs * equations.coloured}
+    return Packing(FilterState, **sizes, covariance=size * (size + 1) // 2)
 
 
-def filter_numbers(x: Array, b: Array, covariance: Array) -> Array:
-    return np.concatenate([x, b, covariance[np.tril_indices(len(covariance))]])
+def filter_size(equations: Equations) -> int:
+    """Of z."""
+    return equations.estimated + equations.outputs * (1 + equations.coloured)
+
+
+def filter_numbers(system: System, x: Array, b: Array, covariance: Array) -> Array:
+    """A packed `FilterState`. `covariance` leaves out c, of which nothing is known yet."""
+    colour = system.noise.colour[: len(b) * system.equations.coloured]
+    whole = np.diag(np.append(np.zeros(len(covariance)), colour))
+    whole[: len(covariance), : len(covariance)] = covariance
+    return np.concatenate([x, b, 0 * colour, whole[np.tril_indices(len(whole))]])
 
 
 def noise_packing(outputs: int) -> Packing[Noise]:
@@ -51,7 +61,7 @@ def noise_numbers(noise: Noise) -> Array:
 
 @dataclass(frozen=True)
 class Prediction:
-    """Of the true outputs."""
+    """Of the readings, but for their white noise."""
 
     y: Expr
     variance: Expr
@@ -64,13 +74,15 @@ class SymbolicFilter:
 
     def __init__(self, equations: Equations, start: FilterState, theta: Expr) -> None:
         self.equations, self.theta = equations, theta
-        self.x, self.b, self.covariance = start.x, start.b, symmetric(start.covariance)
+        self.x, self.b, self.colour = start.x, start.b, start.colour
+        self.covariance = symmetric(start.covariance)
         self.novelty: Expr = 0
         self.transition: Expr = None
 
     def pack(self) -> Expr:
-        covariance = upper_triangle(self.covariance)
-        return filter_packing(self.equations).pack(x=self.x, b=self.b, covariance=covariance)
+        return filter_packing(self.equations).pack(
+            x=self.x, b=self.b, colour=self.colour, covariance=upper_triangle(self.covariance)
+        )
 
     def predict(self, u: Expr, d: Expr, noise: Noise) -> None:
         """z+ = f(z),    P+ = F P F' + the disturbances' share,    F = df/dz."""
@@ -81,7 +93,12 @@ class SymbolicFilter:
         slope = jacobian(ca.vertcat(after[:estimated], at.b), ca.vertcat(at.x[:estimated], at.b))
         linearised = ca.Function("linearised", [*at], [after, slope])
         self.x, self.transition = linearised(self.x, u, d, self.b, self.theta)
-        self.covariance = _mirrored(self.transition @ self.covariance @ self.transition.T)
+        renewal = ca.SX(*self.transition.shape)
+        if equations.coloured:
+            pole, self.colour = noise.colour_pole, noise.colour_pole * self.colour
+            self.transition = ca.diagcat(self.transition, ca.diag(pole))
+            renewal = ca.diagcat(renewal, ca.diag(noise.colour * (1 - pole**2)))
+        self.covariance = _mirrored(self.transition @ self.covariance @ self.transition.T + renewal)
         model_error = clip(self.novelty - THIN_DATA, 0, MOST_NOVELTY) * DRIFT_PER_NOVELTY
         self.widen(noise.process, noise.drift + (model_error / noise.gain) ** 2)
 
@@ -91,8 +108,8 @@ class SymbolicFilter:
         V is F's columns for b: a lasting disturbance. G is V without b's own rows: a passing one.
         """
         estimated, outputs = self.equations.estimated, self.equations.outputs
-        lasting = self.transition[:, estimated:]
-        passing = ca.vertcat(lasting[:estimated, :], ca.SX(outputs, outputs))
+        lasting = self.transition[:, estimated : estimated + outputs]
+        passing = ca.vertcat(lasting[:estimated, :], ca.SX(lasting.size1() - estimated, outputs))
         added = passing @ ca.diag(process) @ passing.T + lasting @ ca.diag(drift) @ lasting.T
         self.covariance = _mirrored(self.covariance + added)
 
@@ -102,6 +119,8 @@ class SymbolicFilter:
         slope = ca.jacobian(y, ca.vertcat(at.x[: self.equations.estimated], at.b))
         observed = ca.Function("observed", [at.x, at.d, at.theta], [y, slope])
         y, slope = observed(self.x, d, self.theta)
+        if self.equations.coloured:
+            y, slope = y + self.colour, ca.horzcat(slope, ca.SX.eye(y.numel()))
         return Prediction(y, ca.densify(ca.diag(slope @ self.covariance @ slope.T)), slope)
 
     def correct(self, innovation: Expr, slope: Expr, sensor: Expr, accepted: Expr) -> None:
@@ -118,7 +137,9 @@ class SymbolicFilter:
             self.covariance = _mirrored(self.covariance - gain @ cross.T)
         estimated = self.equations.estimated
         self.x = self.x + ca.vertcat(shift[:estimated], ca.SX(self.x.numel() - estimated, 1))
-        self.b = self.b + shift[estimated:]
+        self.b = self.b + shift[estimated : estimated + self.b.numel()]
+        if self.equations.coloured:
+            self.colour = self.colour + shift[estimated + self.b.numel() :]
 
 
 def _mirrored(matrix: Expr) -> Expr:

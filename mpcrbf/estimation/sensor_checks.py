@@ -27,6 +27,8 @@ RESOLVED, SMALLEST_MISSED_MOVE = 5.0, 0.1
 """A working sensor shows a move of five times its resolution and noise, or a tenth of a spread."""
 NOISE_FREE = 1e-7
 """A sensor with less variance is a simulated one, and may repeat itself exactly."""
+LATEST = 1.5
+"""In intervals. A reading that takes longer is nearer to the next one's time than to its own."""
 TREND_RATE, POWER_RATE, LEVEL_RATE = 0.3, 0.05, 0.1
 """Of running means, which so remember about 3, 20 and 10 samples."""
 TREND_BY_CHANCE = 8.0
@@ -60,6 +62,8 @@ class SensorHistory:
     missed_move: Expr
     """How far the model has moved while the reading has stayed the same."""
     rejected_in_a_row: Expr
+    steps_waited: Expr
+    """Since the last reading came."""
     level: Expr
     """A running mean of the estimate, to tell movement from rest."""
     trend: Expr
@@ -102,6 +106,10 @@ def innovation_gate(
     excess_trend = ca.if_else(fresh, positive(trend**2 / trend_variance - TREND_BY_CHANCE), 0)
     # Both means are clipped, so that one large upset does not linger in them.
     power = past.power + POWER_RATE * (clip(normalised**2, 0, 25) - past.power)
+    # A laboratory's reading is not missing until it is overdue, and then counts once an interval.
+    absent, waited = ca.logic_not(ca.fabs(y) < np.inf), past.steps_waited + 1
+    overdue = waited >= ca.floor(LATEST * noise.interval)
+    fault = ca.if_else(absent, overdue / noise.interval, 1)
     history = SensorHistory(
         reading=ca.if_else(possible, y, past.reading),
         estimate=past.estimate,
@@ -111,7 +119,8 @@ def innovation_gate(
         ),
         spikes_in_a_row=ca.if_else(accepted, 0, past.spikes_in_a_row + spike),
         missed_move=missed_move,
-        rejected_in_a_row=ca.if_else(accepted, 0, past.rejected_in_a_row + 1),
+        rejected_in_a_row=ca.if_else(accepted, 0, past.rejected_in_a_row + fault),
+        steps_waited=ca.if_else(absent, waited, 0),
         level=past.level + LEVEL_RATE * (past.estimate - past.level),
         trend=clip(trend, -2, 2),
         power=ca.if_else(fresh, power, past.power),

@@ -1,69 +1,152 @@
-"""Building the dynamics around a trained network."""
+"""Building the dynamics around fitted blocks."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..core.system import Noise, System
+from ..core.system import Noise
 from ..core.types import Array
-from ..estimation.forecasting import Track
+from ..data.window import Window, held
 from ..estimation.linearisation import disturbance_gain
+from ..models.block import Block
 from ..models.calibration import LEVELS, Calibration
 from ..models.learned import LearnedDynamics
 from ..models.narx import Narx
+from ..networks.mixture import Mixture
 from ..networks.novelty import Density
-from .noise_fit import fitted_noise
-from .segments import Scaled, thinned
-from .training import Candidate, Design, Trainer
+from .candidate import Candidate
+from .populations.training import mixture_of
+from .records import FOLDS, Scaled, bridged, fold_rows, reading_intervals
 from .training_data import TrainingData
 
 NOVELTY_BLUR = 0.05
 """Step tests hold inputs still, so without this a controller's small moves would all be novel."""
-NOISE_ROWS = 2000
+MOST_POPULATIONS, ROWS_PER_REGRESSOR = 8, 10
+"""Of the mixture, and of each of its populations."""
+FLOOR, QUIETEST_SENSOR = 1e-5, 1e-10
+"""The least variances, of a population and of a sensor."""
 
 
-def assembled(
-    data: TrainingData, trainer: Trainer, best: Candidate, noise: Noise | None = None
-) -> LearnedDynamics:
-    """Its intervals are not calibrated yet. Without `noise`, that is fitted too."""
-    design, fit, outputs = best.design, best.fit, len(data.outputs)
-    x, targets = fit.segments.measured()
-    backbone = trainer.train(replace(design, populations=1), 0).fit.weights[1:]
-    populations = int(np.clip(len(x) // (10 * x.shape[1]), 1, 8))
-    mixture = trainer.mixture(replace(design, populations=populations), x, targets, floor=1e-5)
-    density = Density.calibrated(mixture.marginal(np.arange(x.shape[1]), NOVELTY_BLUR), x)
-    box, none = (x.min(axis=0), x.max(axis=0)), np.zeros(outputs)
-    narx = Narx(
-        design.window, len(data.inputs), fit.basis, fit.weights, backbone, *box, density, none
-    )
-    sensor = fit.sensor_variance * (data.targets.spread / data.outputs.spread) ** 2
-    dynamics = data.make_dynamics(
-        narx=narx,
-        mixture=mixture,
-        noise=noise or Noise(sensor, none, none, _resolution(data.measured), np.ones(outputs)),
-        calibration=Calibration(np.ones((1, len(LEVELS), outputs))),
-        inputs=data.inputs,
-        outputs=data.outputs,
-        disturbances=data.disturbances,
-        dt=data.first.dt,
-        stable=trainer.stable,
-    )
-    return dynamics if noise else replace(dynamics, noise=_noise(dynamics.system, data, design))
+@dataclass(frozen=True)
+class Territory:
+    """Where the data lie, in terms of one window."""
+
+    mixture: Mixture
+    density: Density
+    low: Array
+    high: Array
+
+    @classmethod
+    def of(cls, records: list[Scaled], window: Window, seed: int) -> "Territory":
+        # As in the fits, a driver's first value is taken to have held before its record.
+        pad = ((window.depth - 1, 0), (0, 0))
+        pairs = [
+            (np.pad(bridged(y), pad, "edge"), np.pad(held(v), pad, "edge")) for y, v in records
+        ]
+        x, targets = map(np.vstack, zip(*(window.rows(*pair) for pair in pairs), strict=True))
+        if len(x) <= window.size + 2:
+            raise ValueError(
+                "Too few samples in a row. Give a longer record, or one with fewer gaps."
+            )
+        populations = int(
+            np.clip(len(x) // (ROWS_PER_REGRESSOR * window.size), 1, MOST_POPULATIONS)
+        )
+        mixture = mixture_of(x, targets, populations, seed, FLOOR)
+        regressors, unseen = np.arange(window.size), []
+        # A mixture hugs a short record, so how rare a window is has to be judged on others.
+        for fold in range(FOLDS):
+            rows = fold_rows(len(x), fold)
+            rest_x, rest_targets = np.delete(x, rows, axis=0), np.delete(targets, rows, axis=0)
+            rest = mixture_of(rest_x, rest_targets, populations, seed, FLOOR)
+            unseen.append(rest.marginal(regressors, NOVELTY_BLUR).peak_log_density(x[rows]))
+        density = Density.calibrated(
+            mixture.marginal(regressors, NOVELTY_BLUR), np.concatenate(unseen)
+        )
+        return cls(mixture, density, x.min(axis=0), x.max(axis=0))
 
 
-def _noise(system: System, data: TrainingData, design: Design) -> Noise:
-    y, u, d = (np.zeros(len(g)) for g in (system.outputs, system.inputs, system.disturbances))
-    gain = disturbance_gain(system.equations, system.theta, system.rest(y, u, d), u, d)
-    records = thinned(data.measured, NOISE_ROWS)
-    tracks = [Track.of(*record, design.window.depth, design.lead) for record in records]
-    return fitted_noise(replace(system, noise=replace(system.noise, gain=gain)), tracks)
+@dataclass(frozen=True)
+class Assembler:
+    data: TrainingData
+    stable: bool
+    seed: int
+    territories: dict[Window, Territory] = field(default_factory=dict)
+
+    def __call__(self, candidates: Sequence[Candidate]) -> LearnedDynamics:
+        """They cover each output once. Its intervals are not calibrated yet."""
+        data, blocks = self.data, tuple(candidate.block for candidate in candidates)
+        window, outputs = (
+            _summary_window(blocks, len(data.outputs), len(data.drivers)),
+            len(data.outputs),
+        )
+        if window not in self.territories:
+            self.territories[window] = Territory.of(data.records, window, self.seed)
+        known = self.territories[window]
+        dynamics = data.make_dynamics(
+            narx=Narx(
+                blocks,
+                len(data.inputs),
+                window,
+                known.low,
+                known.high,
+                known.density,
+                np.zeros(outputs),
+            ),
+            mixture=known.mixture,
+            noise=self._noise(candidates),
+            calibration=Calibration(np.ones((1, len(LEVELS), outputs))),
+            inputs=data.inputs,
+            outputs=data.outputs,
+            disturbances=data.disturbances,
+            dt=data.first.dt,
+            stable=self.stable,
+        )
+        system = dynamics.system
+        y, u, d = (np.zeros(len(g)) for g in (system.outputs, system.inputs, system.disturbances))
+        gain = disturbance_gain(system.equations, system.theta, system.rest(y, u, d), u, d)
+        return replace(dynamics, noise=replace(dynamics.noise, gain=gain))
+
+    def _noise(self, candidates: Sequence[Candidate]) -> Noise:
+        data = self.data
+        by_output = {i: own for c in candidates for i, own in zip(c.outputs, c.noise, strict=True)}
+        *variances, colour_pole = np.array([by_output[i] for i in range(len(by_output))]).T
+        sensor, process, drift, colour = (
+            np.array(variances) * (data.targets.spread / data.outputs.spread) ** 2
+        )
+        resolution = _resolution(data.measured)
+        # Rounding errs by this much, although a reading that stays on one level hides it.
+        sensor = np.maximum(sensor, resolution**2 / 12 - colour).clip(QUIETEST_SENSOR)
+        intervals = reading_intervals(data.measured)
+        return Noise(
+            sensor, process, drift, resolution, np.ones(len(sensor)), colour, colour_pole, intervals
+        )
+
+
+def _summary_window(blocks: Sequence[Block], outputs: int, drivers: int) -> Window:
+    """A network's own, if it is the whole model; else each signal's newest values that count."""
+    if len(blocks) == 1 and len(blocks[0].basis) > 1 and len(blocks[0].drivers) == drivers:
+        return blocks[0].window
+    output_lags = [1] * outputs
+    reads: list[list[tuple[int, int]]] = [[] for _ in range(drivers)]
+    for block in blocks:
+        window = block.window
+        for output, lags in zip(block.outputs, window.output_lags, strict=True):
+            output_lags[output] = max(lags, 1)
+        for driver, delay, lags in zip(
+            block.drivers, window.delays, window.driver_lags, strict=True
+        ):
+            reads[driver].append((delay, max(lags, 1)))
+    soonest = min((read for own in reads for read in own), default=(0, 1))
+    delays, driver_lags = zip(*(min(own, default=(soonest[0], 1)) for own in reads), strict=True)
+    return Window(tuple(output_lags), driver_lags, delays)
 
 
 def _resolution(records: Sequence[Scaled]) -> Array:
     """The smallest gap between readings, where readings repeat as a quantised sensor's do."""
     result = []
     for readings in np.vstack([y for y, _ in records]).T:
-        levels = np.unique(readings[~np.isnan(readings)].round(9))
-        result.append(np.diff(levels).min() if 1 < len(levels) < len(readings) / 2 else 0.0)
+        known = readings[~np.isnan(readings)]
+        levels = np.unique(known.round(9))
+        result.append(np.diff(levels).min() if 1 < len(levels) < len(known) / 2 else 0.0)
     return np.array(result)

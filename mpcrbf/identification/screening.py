@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..core.checks import require_same_dt
-from ..core.types import Array
 from ..data.dataset import Dataset
 from ..data.window import complete, held
 
@@ -88,15 +87,3 @@ def _check_excitation(experiments: list[Dataset]) -> None:
                 f"{name!r} has no excitation of its own: it follows {twins} exactly, so its effect "
                 "cannot be told apart. Leave it out, or add an independent test signal to it."
             )
-
-
-def require_response(
-    inputs: Sequence[str], outputs: Sequence[str], error: float, held_out: Array
-) -> None:
-    """Errors are in the outputs' standard deviations, so a constant scores 1."""
-    if error > 0.95 and (held_out > 0.9).all():
-        raise ValueError(
-            f"{list(outputs)} show no response to {list(inputs)}: there is no excitation above the "
-            "noise. Check the columns, or make larger and longer moves. An unstable plant needs "
-            "`stable=False`."
-        )

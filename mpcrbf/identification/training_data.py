@@ -7,17 +7,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..core.checks import require_same_dt
-from ..core.scaling import Scaling, SignalGroup
+from ..core.scaling import SignalGroup
 from ..core.system import System
 from ..core.types import Array, Mask
 from ..data.dataset import Dataset
-from ..data.window import Window
 from ..estimation.forecasting import Track, free_run
 from ..models.equation_plant import EquationPlant
 from ..models.hybrid import HybridDynamics, hybrid_drivers
 from ..models.learned import LearnedDynamics
 from ..models.plant_dynamics import PlantDynamics
-from .segments import Scaled
+from .records import Scaled, causal
 
 SETTLED = 0.01
 """In spreads: runs of the physics from two starts this close have forgotten them."""
@@ -66,10 +65,10 @@ class TrainingData:
             make_dynamics=functools.partial(HybridDynamics, plant=plant, mismatch=mismatch),
         )
 
-    def scaling(self, window: Window) -> Scaling:
-        """Of the window's regressors."""
-        signals, columns = SignalGroup.joined(self.targets, self.drivers), window.signals()
-        return Scaling(signals.centre[columns], signals.spread[columns])
+    def causal(self, lead: bool) -> "TrainingData":
+        return replace(
+            self, measured=causal(self.measured, lead), records=causal(self.records, lead)
+        )
 
 
 def _physics_for(data: Dataset, plant: EquationPlant) -> System:

@@ -1,10 +1,11 @@
 """What a model holds. Its summary, its pictures and its file are all made from this."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..core.signals import label
 from .learned import LearnedDynamics
+from .review import Review
 from .validation import Validation
 
 
@@ -20,6 +21,12 @@ class ModelContents:
     seed: int = 0
     baseline: "ModelContents | None" = None
     """The best linear model of the same data, unless this is it."""
+    review: Review = field(default_factory=Review)
+
+    @property
+    def objections(self) -> tuple[str, ...]:
+        """Why its data cannot support control. While there are any, controllers refuse it."""
+        return self.dynamics.objections
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -39,8 +46,8 @@ class ModelContents:
 
     @property
     def populations(self) -> int:
-        """The number of local models or centres; 1 is a linear model."""
-        return len(self.dynamics.narx.basis)
+        """The number of local models or centres. With 1, it is linear but for static curves."""
+        return max(len(block.basis) for block in self.dynamics.narx.blocks)
 
     @property
     def regressors(self) -> list[str]:

@@ -26,6 +26,9 @@ class Invertible:
 class Dynamics(ABC):
     """A kind of dynamics gives `system`. The other answers have defaults that suit equations."""
 
+    objections: tuple[str, ...] = ()
+    """Reasons for which controllers must refuse it."""
+
     @property
     @abstractmethod
     def system(self) -> System: ...

@@ -35,7 +35,7 @@ class HybridDynamics(LearnedDynamics):
 
     @cached_property
     def system(self) -> System:
-        physics, delays = self._physics, self.narx.window.delays[: len(self.inputs)]
+        physics, delays = self._physics, self.narx.input_delays
         return System(
             self._equations(),
             np.append(self.narx.theta, physics.theta),
@@ -112,6 +112,7 @@ class HybridDynamics(LearnedDynamics):
             ca.Function("output", [state, d, theta], [plant_output(z) + e]),
             ca.Function("novelty", [state, u, d, theta], [novelty]),
             network.estimated,
+            coloured=bool(self.noise.colour.any()),
         )
 
 

@@ -1,6 +1,6 @@
 """A trained NARX model as `Dynamics`."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,7 +11,6 @@ from ..core.system import Noise, System
 from ..core.types import Array
 from ..estimation.adaptation import Adaptable
 from ..estimation.forecasting import free_run
-from ..networks.basis import Gates
 from ..networks.mixture import Mixture
 from ..networks.spares import Spares
 from .calibration import Calibration
@@ -35,21 +34,15 @@ class LearnedDynamics(Dynamics):
     dt: float
     stable: bool
     """Whether it may be run freely."""
+    objections: tuple[str, ...] = field(default=(), kw_only=True)
+    """Why its data cannot support control."""
 
     @cached_property
     def system(self) -> System:
         narx, groups = self.narx, (self.inputs, self.outputs, self.disturbances)
-        delays = narx.window.delays[: len(self.inputs)]
-        return System(
-            narx.equations,
-            narx.theta,
-            *groups,
-            self.dt,
-            self.noise,
-            narx.rest,
-            max(delays),
-            min(delays),
-        )
+        equations = replace(narx.equations, coloured=bool(self.noise.colour.any()))
+        delays = max(narx.input_delays), min(narx.input_delays)
+        return System(equations, narx.theta, *groups, self.dt, self.noise, narx.rest, *delays)
 
     @property
     def linear(self) -> bool:
@@ -67,8 +60,8 @@ class LearnedDynamics(Dynamics):
     @property
     def state_scaling(self) -> Scaling:
         """What gives the state in the signals' own units."""
-        groups, rest = (self.outputs, self.inputs, self.disturbances), self.narx.rest
-        return Scaling(rest(*(g.centre for g in groups)), rest(*(g.spread for g in groups)))
+        signals, at = SignalGroup.joined(self.outputs, self.system.drivers), self.narx.state_signals
+        return Scaling(signals.centre[at], signals.spread[at])
 
     def steady_outputs(self, u: Array, d: Array, guess: Array | None = None) -> Array:
         if guess is None and self.stable:
@@ -81,12 +74,15 @@ class LearnedDynamics(Dynamics):
 
     def adaptable(self) -> Adaptable:
         narx, outputs = self._with_spares.narx, len(self.outputs)
-        signals = narx.window.signals()
+        signals, priors = narx.window.signals(), np.zeros((outputs, *[narx.network_terms] * 2))
+        for block in narx.blocks:
+            terms = len(block.weights)
+            priors[list(block.outputs), :terms, :terms] = block.change_prior()
         return Adaptable(
             self._with_spares.system,
             narx.adaptable_views,
-            self._network_prior(),
-            newest_outputs=[narx.slots.index((i, 0)) for i in range(outputs)],
+            priors,
+            newest_outputs=narx.newest_outputs,
             signal_columns=[signals.index(i) for i in range(outputs + len(self.inputs))],
         )
 
@@ -95,8 +91,8 @@ class LearnedDynamics(Dynamics):
 
     def invertible(self) -> Invertible:
         window, first = self.narx.window, len(self.outputs)
-        newest = enumerate(window.delays[: len(self.inputs)], start=first)
-        return Invertible(self.mixture, tuple(map(window.columns().index, newest)))
+        newest = (window.signals().index(first + i) for i in range(len(self.inputs)))
+        return Invertible(self.mixture, tuple(newest))
 
     @cached_property
     def _with_spares(self) -> Self:
@@ -105,18 +101,5 @@ class LearnedDynamics(Dynamics):
         spares = Spares.unplaced(self.narx.window.size, len(self.outputs), len(self.inputs))
         return replace(self, narx=replace(self.narx, spares=spares))
 
-    def _network_prior(self) -> Array:
-        """A change is alike in size in each direction that the windows take, and half of it is
-        common to all the local models."""
-        basis, size = self.narx.basis, self.narx.window.size
-        if not (isinstance(basis, Gates) and basis.local_linear):
-            return np.eye(len(self.narx.weights))
-        windows = self.mixture.marginal(np.arange(size))
-        means = np.column_stack([np.ones(len(windows)), windows.means])
-        moments = (windows.shares * means.T) @ means
-        moments[1:, 1:] += np.tensordot(windows.shares, windows.covariances, axes=1)
-        whitening = np.linalg.inv(moments + 0.01 * np.eye(size + 1)) / (size + 1)
-        return np.asarray(np.kron(1 + np.eye(len(basis)), whitening))
-
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {each.name: getattr(self, each.name) for each in fields(self)}

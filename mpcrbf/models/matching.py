@@ -25,7 +25,7 @@ def track_of(data: Dataset, model: ModelContents) -> Track:
     y = _scaled(dynamics.outputs, data.outputs, data.y, "outputs")
     u = _scaled(dynamics.inputs, data.inputs, data.u, "inputs")
     d = _scaled(dynamics.disturbances, data.disturbances, data.d, "measured disturbances")
-    return Track.of(y, np.hstack([u, d]), dynamics.narx.window.depth, model.lead)
+    return Track.of(y, np.hstack([u, d]), dynamics.narx.depth, model.lead)
 
 
 def _scaled(group: SignalGroup, names: tuple[str, ...], values: Array, kind: str) -> Array:

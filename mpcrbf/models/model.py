@@ -22,9 +22,10 @@ from .conversion import casadi_function, control_system, state_space
 from .equation_plant import EquationPlant
 from .matching import track_of
 from .storage.model_file import read_model, write_model
-from .summary import summary_of
+from .summary import channel_facts, summary_of
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.figure import Figure
 
 MOST_STEPS = 1000
@@ -53,7 +54,7 @@ class Model(ModelContents, Reportable):
         """
         system, track = self.dynamics.system, track_of(data, self)
         if warmup is None:
-            warmup = min(len(data), max(self.dynamics.narx.window.depth, min(50, len(data) // 4)))
+            warmup = min(len(data), max(self.dynamics.narx.depth, min(50, len(data) // 4)))
         warmup = count(warmup, "warmup", 1, len(data))
         run = free_run(system, self._state_after(track[:warmup]), track.drivers[warmup:])
         return np.vstack([data.y[:warmup], system.outputs.unscale(run)])
@@ -121,6 +122,22 @@ class Model(ModelContents, Reportable):
     def adapted(self, theta: Array, b: Array) -> "Model":
         """With the numbers and the disturbance that an adaptive filter has reached."""
         return replace(self, dynamics=self.dynamics.adapted(theta, b))
+
+    def insist(self) -> "Model":
+        """The same model, for controllers to accept. Its `objections` become notes."""
+        baseline, dynamics = (
+            self.baseline and self.baseline.insist(),
+            replace(self.dynamics, objections=()),
+        )
+        return replace(
+            self, dynamics=dynamics, baseline=baseline, notes=self.notes + self.objections
+        )
+
+    def channels(self) -> "pd.DataFrame":
+        """Each channel's gain, dead time and settling time, with 95% intervals."""
+        import pandas as pd
+
+        return pd.DataFrame(channel_facts(self))
 
     def save(self, path: PathLike) -> None:
         write_model(self, path)

@@ -1,7 +1,8 @@
-"""A NARX model: a window and a network as one state-space system, in scaled signals."""
+"""A NARX model: blocks that share their past signals, as one state-space system, all scaled."""
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import casadi as ca
 import numpy as np
@@ -10,38 +11,37 @@ from ..codegen.expressions import clip
 from ..codegen.packing import Packing
 from ..core.system import Equations
 from ..core.types import Array, Expr, Fields
-from ..data.window import Window
-from ..networks.basis import Basis, is_linear
+from ..data.window import Regressor, Window
 from ..networks.novelty import Density
 from ..networks.spares import Spares
+from .block import NEAR_MARGIN, Block
 
-NEAR_MARGIN, FAR_MARGIN = 0.15, 3.0
-"""Beyond the training range, in spans of it. The near one leaves room for noise and overshoot."""
 HANDOVER = 0.5
 """How far outside the data, in spreads, the spare populations take over."""
 
-Slot = tuple[int, int]
-"""(signal, age) for a past value, or (signal, -1 - i) for a driver's filter i."""
+
+class Slot(NamedTuple):
+    """An entry of the state."""
+
+    regressor: Regressor
+    curve: tuple[int, int] | None = None
+    """For a filter of a signal that has passed a curve: the block, and which of its curves."""
 
 
 @dataclass(frozen=True)
 class Narx:
-    """y[k+1] = network(near) + (far - near) @ backbone + offset + b, for the regressors x.
+    """Each output comes from one of the `blocks`.
 
-    `near` is x clipped to the training range and a margin, so the network never extrapolates far.
-    Outside, the stable linear `backbone` carries on, and sees outputs only up to three spans away
-    (`far`). Outputs are thus bounded whenever the inputs are. A linear model is never clipped.
+    `window` is a short one over all signals, which says where the plant is. The training range,
+    the density and the spare populations are in its terms.
     """
 
-    window: Window
+    blocks: tuple[Block, ...]
     inputs: int
-    """How many of the window's drivers, from the first, are inputs."""
-    basis: Basis
-    weights: Array
-    backbone: Array
+    """How many of the drivers, from the first, are inputs."""
+    window: Window
     low: Array
     high: Array
-    """The regressors' training range."""
     density: Density
     offset: Array
     """The disturbance that an adapted model was saved with."""
@@ -53,51 +53,91 @@ class Narx:
 
     @property
     def linear(self) -> bool:
-        return is_linear(self.basis) and not (self.spares and self.spares.sharpness.any())
+        placed = self.spares is not None and self.spares.sharpness.any()
+        return all(block.linear for block in self.blocks) and not placed
+
+    @property
+    def depth(self) -> int:
+        """The number of rows that the state covers."""
+        return max(self.window.depth, *(block.window.depth for block in self.blocks))
+
+    @property
+    def input_delays(self) -> list[int]:
+        """The dead time of each channel from an input."""
+        pairs = (zip(block.drivers, block.window.delays, strict=True) for block in self.blocks)
+        return [delay for own in pairs for driver, delay in own if driver < self.inputs] or [0]
 
     @cached_property
     def slots(self) -> list[Slot]:
         """The state: past outputs and filters, which are estimated, then past drivers."""
-        window = self.window
-        drivers = range(self.outputs, self.outputs + len(window.delays))
-        filters = [(signal, -1 - i) for signal in drivers for i in range(len(window.filters))]
-        last_inputs = [(signal, 1) for signal in drivers[: self.inputs]]
-        depths = map(sum, zip(window.delays, window.driver_lags, strict=True))
-        pairs = zip(drivers, depths, strict=True)
-        past = [(signal, age) for signal, depth in pairs for age in range(1, depth)]
-        older = [slot for slot in past if slot not in last_inputs]
-        return window.columns()[: window.fed_back] + filters + older + last_inputs
+        read = [Slot(regressor) for regressor in self.window.layout()]
+        read += [slot for number in range(len(self.blocks)) for slot in self._read_by(number)]
+        oldest = [0] * (self.outputs + len(self.window.delays))
+        for (signal, age, _), _ in read:
+            oldest[signal] = max(oldest[signal], age)
+        past = [
+            Slot(Regressor(signal, age))
+            for signal, most in enumerate(oldest)
+            for age in range(signal >= self.outputs, most + 1)
+        ]
+        outputs = [slot for slot in past if slot.regressor.signal < self.outputs]
+        filters = list(dict.fromkeys(slot for slot in read if slot.regressor.tau))
+        last_inputs = [Slot(Regressor(self.outputs + i, 1)) for i in range(self.inputs)]
+        older = [slot for slot in past[len(outputs) :] if slot not in last_inputs]
+        return outputs + filters + older + last_inputs
+
+    @property
+    def newest_outputs(self) -> list[int]:
+        """Where they stand in the state."""
+        return [self.slots.index(Slot(Regressor(i, 0))) for i in range(self.outputs)]
+
+    @cached_property
+    def state_signals(self) -> list[int]:
+        """The signal that each entry of the state comes from."""
+        return [slot.regressor.signal for slot in self.slots]
 
     def rest(self, y: Array, u: Array, d: Array) -> Array:
-        return np.concatenate([y, u, d])[[signal for signal, _ in self.slots]]
+        state = np.concatenate([y, u, d])[self.state_signals]
+        for i, slot in enumerate(self.slots):
+            if slot.curve and (curve := self.blocks[slot.curve[0]].curves[slot.curve[1]]):
+                state[i] = curve(state[i])
+        return state
 
     @property
     def theta(self) -> Array:
         return np.concatenate([values.ravel() for values in self._numbers.values()])
+
+    @property
+    def network_terms(self) -> int:
+        """Of the largest block. The others' weights are padded with zeros to as many."""
+        return max(len(block.weights) for block in self.blocks)
 
     def adaptable_views(self, theta: Array) -> tuple[Array, Spares]:
         """Of the weights, a row an output, and of the spares, whose own are the last of those."""
         numbers = self._packing.views(theta)
         weights = numbers.weights.reshape(self.outputs, -1)
         centres = numbers.centres.reshape(len(numbers.sharpness), -1)
-        own = weights[:, len(self.weights) :].T
+        own = weights[:, self.network_terms :].T
         return weights, Spares(centres, numbers.sharpness, numbers.trusted, own)
 
     def adapted(self, theta: Array, b: Array) -> "Narx":
         weights, spares = self.adaptable_views(theta.copy())
-        network = weights[:, : len(self.weights)].T
-        return replace(self, weights=network, spares=spares, offset=self.offset + b)
+        blocks = tuple(
+            replace(block, weights=weights[list(block.outputs), : len(block.weights)].T)
+            for block in self.blocks
+        )
+        return replace(self, blocks=blocks, spares=spares, offset=self.offset + b)
 
     @cached_property
     def equations(self) -> Equations:
         theta, numbers = self._packing.symbols()
         state, b = ca.SX.sym("x", len(self.slots)), ca.SX.sym("b", self.outputs)
         u, d = ca.SX.sym("u", self.inputs), ca.SX.sym("d", len(self.window.delays) - self.inputs)
-        x, shifted = self._shifted(state, ca.vertcat(u, d))
-        weights, terms = ca.reshape(numbers.weights, -1, self.outputs), len(self.weights)
-        y = y_without_spares = self._network(x, weights[:terms, :], numbers) + numbers.offset + b
-        features = ca.gradient(y[0], weights[:terms, 0])
-        novelty, inside = self._novelty(x, numbers), 1
+        now = self._present(state, ca.vertcat(u, d), numbers)
+        x = ca.vertcat(*(now[Slot(regressor)] for regressor in self.window.layout()))
+        weights, terms = ca.reshape(numbers.weights, -1, self.outputs), self.network_terms
+        y = y_without_spares = self._next_outputs(now, weights, numbers.offset + b, numbers)
+        novelty, inside, features = self._novelty(x, numbers), 1, _own_slopes(y, weights[:terms, :])
         if self.spares:
             # What is learned outside the data goes to the spares, and leaves the inside alone.
             spares = Spares(numbers.centres, numbers.sharpness, numbers.trusted, weights[terms:, :])
@@ -105,74 +145,95 @@ class Narx:
             outside_by = ca.sumsqr(x - clip(x, numbers.low, numbers.high))
             inside = ca.exp(-clip(outside_by / HANDOVER**2, 0, 50))
             y, novelty = y + correction * (1 - inside), ca.fmin(novelty, novelty_among_spares)
-            features = ca.vertcat(features * inside**2, ca.gradient(y[0], spares.weights[:, 0]))
+            features = ca.vertcat(features * inside**2, _own_slopes(y, spares.weights))
 
         def step(next_y: Expr) -> ca.Function:
-            after = shifted | {(i, 0): value for i, value in enumerate(ca.vertsplit(next_y))}
-            next_state = ca.vertcat(*(after[slot] for slot in self.slots))
-            return ca.Function("step", [state, u, d, b, theta], [next_state])
+            def after(slot: Slot) -> Expr:
+                signal, age, tau = slot.regressor
+                if tau:
+                    return now[slot]
+                return now[Slot(Regressor(signal, age - 1))] if age else next_y[signal]
 
-        newest = state[[self.slots.index((i, 0)) for i in range(self.outputs)]]
+            return ca.Function(
+                "step", [state, u, d, b, theta], [ca.vertcat(*map(after, self.slots))]
+            )
+
         return Equations(
             step(y),
-            ca.Function("output", [state, d, theta], [newest]),
+            ca.Function("output", [state, d, theta], [state[self.newest_outputs]]),
             ca.Function("novelty", [state, u, d, theta], [novelty]),
-            estimated=self.window.fed_back + len(self.window.filters) * len(self.window.delays),
+            estimated=sum(r.signal < self.outputs or r.tau > 0 for r, _ in self.slots),
             step_without_spares=step(y_without_spares) if self.spares else None,
-            regressors=ca.Function("window", [state, u, d, theta], [x, features, inside]),
+            regressors=ca.Function("window", [state, u, d, b, theta], [x, features, inside]),
         )
 
-    def _shifted(self, state: Expr, drivers: Expr) -> tuple[Expr, dict[Slot, Expr]]:
-        """The regressors, and the next state's values, all but the newest outputs."""
-        now = dict(zip(self.slots, ca.vertsplit(state), strict=True))
-        now |= {(self.outputs + i, 0): value for i, value in enumerate(ca.vertsplit(drivers))}
-        aged = {(signal, age + 1): value for (signal, age), value in now.items() if age >= 0}
-        filters = {
-            (signal, -1 - i): now[signal, -1 - i]
-            + (now[signal, delay] - now[signal, -1 - i]) * (1 / tau)
-            for signal, delay in enumerate(self.window.delays, start=self.outputs)
-            for i, tau in enumerate(self.window.filters)
-        }
-        lagged = (now[column] for column in self.window.columns())
-        return ca.vertcat(*lagged, *filters.values()), aged | filters
+    def _read_by(self, number: int) -> list[Slot]:
+        block = self.blocks[number]
+        return [
+            Slot(regressor, (number, own.signal) if own.tau and block.curves[own.signal] else None)
+            for own, regressor in zip(
+                block.window.layout(), block.regressors(self.outputs), strict=True
+            )
+        ]
 
-    def _network(self, x: Expr, weights: Expr, numbers: Fields) -> Expr:
-        shape = ca.reshape(numbers.shape, self.basis.shape.shape)
-        if is_linear(self.basis):
-            return self.basis.expression(x, shape, weights)
-        fed = self.window.fed_back
-        near = clip(x, numbers.near_low, numbers.near_high)
-        far = ca.vertcat(clip(x[:fed], numbers.far_low[:fed], numbers.far_high[:fed]), x[fed:])
-        backbone = ca.reshape(numbers.backbone, self.backbone.shape)
-        return self.basis.expression(near, shape, weights) + backbone.T @ (far - near)
+    def _present(self, state: Expr, drivers: Expr, numbers: Fields) -> dict[Slot, Expr]:
+        """All that a window can read at time k: the state, the drivers, the filters moved on."""
+        now = dict(zip(self.slots, ca.vertsplit(state), strict=True))
+        for signal, value in enumerate(ca.vertsplit(drivers), start=self.outputs):
+            now[Slot(Regressor(signal, 0))] = value
+        for slot in self.slots:
+            signal, age, tau = slot.regressor
+            if tau:
+                value = now[Slot(Regressor(signal, age))]
+                if slot.curve:
+                    number, own = slot.curve
+                    value = self.blocks[number].curve(own, self._of_block(number, numbers))(value)
+                now[slot] = now[slot] + (value - now[slot]) / getattr(numbers, self._taus[slot])
+        return now
+
+    def _next_outputs(self, now: dict[Slot, Expr], weights: Expr, b: Expr, numbers: Fields) -> Expr:
+        y = ca.SX.zeros(self.outputs)
+        for number, block in enumerate(self.blocks):
+            own, outputs = self._of_block(number, numbers), list(block.outputs)
+            x = [
+                now[slot] if regressor.tau else block.curve(regressor.signal, own)(now[slot])
+                for regressor, slot in zip(
+                    block.window.layout(), self._read_by(number), strict=True
+                )
+            ]
+            own_weights = weights[: len(block.weights), outputs]
+            values = block.next_outputs(ca.vertcat(ca.SX(0, 1), *x), own_weights, b[outputs], own)
+            y[outputs] = ca.vertcat(*values)
+        return y
 
     def _novelty(self, x: Expr, numbers: Fields) -> Expr:
         """Whatever the density says, a window beyond the range and its near margin is novel."""
-        low, high = numbers.near_low, numbers.near_high
-        toward_edge = ca.mmax(ca.fabs(2 * x - low - high) / (high - low + 1e-9))  # 1 at the edge
+        width = (numbers.high - numbers.low) * (1 + 2 * NEAR_MARGIN)
+        toward_edge = ca.mmax(ca.fabs(2 * x - numbers.low - numbers.high) / (width + 1e-9))
         return ca.fmax(self.density.expression(x, numbers.density), 4 * toward_edge - 3)
+
+    def _of_block(self, number: int, numbers: Fields) -> Fields:
+        names = self.blocks[number].numbers
+        return Fields(**{name: getattr(numbers, f"block{number}_{name}") for name in names})
+
+    @cached_property
+    def _taus(self) -> dict[Slot, str]:
+        """The name of each filter's time constant among the numbers."""
+        return {slot: f"tau{i}" for i, slot in enumerate(self.slots) if slot.regressor.tau}
 
     @cached_property
     def _numbers(self) -> dict[str, Array]:
-        """Matrices are transposed, since CasADi stores them by column."""
-        span, weights, places = self.high - self.low, self.weights, {}
+        weights, places = np.zeros((self.outputs, self.network_terms)), {}
+        for block in self.blocks:
+            weights[list(block.outputs), : len(block.weights)] = block.weights.T
         if spares := self.spares:
-            weights = np.vstack([weights, spares.weights])
+            weights = np.hstack([weights, spares.weights.T])
             places = {name: getattr(spares, name) for name in ("centres", "sharpness", "trusted")}
-        return {
-            "weights": weights.T,
-            "offset": self.offset,
-            **places,
-            "shape": self.basis.shape.T,
-            "backbone": self.backbone.T,
-            "low": self.low,
-            "high": self.high,
-            "near_low": self.low - NEAR_MARGIN * span,
-            "near_high": self.high + NEAR_MARGIN * span,
-            "far_low": self.low - FAR_MARGIN * span,
-            "far_high": self.high + FAR_MARGIN * span,
-            "density": self.density.numbers,
-        }
+        numbers = {"weights": weights, "offset": self.offset, **places}
+        for number, block in enumerate(self.blocks):
+            numbers |= {f"block{number}_{name}": value for name, value in block.numbers.items()}
+        numbers |= {name: np.array(slot.regressor.tau) for slot, name in self._taus.items()}
+        return numbers | {"low": self.low, "high": self.high, "density": self.density.numbers}
 
     @cached_property
     def _packing(self) -> Packing[Fields]:
@@ -180,3 +241,8 @@ class Narx:
 
     def __getstate__(self) -> dict[str, object]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+def _own_slopes(y: Expr, weights: Expr) -> Expr:
+    """A column for each output: its slopes by its own column of weights."""
+    return ca.horzcat(*(ca.gradient(y[i], weights[:, i]) for i in range(y.numel())))

@@ -62,9 +62,8 @@ class PlantDynamics(Dynamics):
         u, d = np.zeros(len(self._inputs)), np.zeros(len(self._disturbances))
         gain = disturbance_gain(equations, theta, self._state(plant.start()[0], u), u, d)
         sensor = (np.array([s.noise for s in plant.outputs]) / outputs.spread) ** 2 + 1e-8
-        none = np.zeros(len(outputs))
         process = PROCESS_RATIO * (sensor / gain**2)
-        noise = Noise(sensor=sensor, process=process, drift=none, resolution=none, gain=gain)
+        noise = Noise.white(sensor, process, gain)
         return System(equations, theta, *groups, plant.dt, noise, self._rest, plant.delay)
 
     @property

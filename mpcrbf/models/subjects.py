@@ -24,3 +24,11 @@ def dynamics_of(subject: Subject) -> Dynamics:
 def adapted(subject: Subject, theta: Array, b: Array) -> Subject:
     """The same kind of thing, with what adaptation has learned."""
     return (subject if isinstance(subject, Model) else dynamics_of(subject)).adapted(theta, b)
+
+
+def require_fit_for_control(subject: Subject) -> None:
+    if objections := dynamics_of(subject).objections:
+        raise ValueError(
+            f"The data behind this model cannot support control. {' '.join(objections)} "
+            "To use it all the same, pass `model.insist()`."
+        )

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure, SubFigure
 from ..core.signals import label
 from ..reporting.figures import Target, colour, picture
 from .contents import ModelContents
+from .response_plots import draw_responses
 from .validation import SHORT_RUN, Validation
 
 
@@ -14,12 +15,17 @@ def plot_validation(model: ModelContents, path: Target) -> Figure:
     drivers = len(model.inputs + model.disturbances)
     rows = 1 + -(-(2 + drivers) // 4)
 
+    responses = [2.0 * len(model.outputs) + 0.6] * bool(model.review.channels)
+    heights = [*responses, *[2.7 * rows] * len(model.outputs)]
+
     def draw(figure: Figure) -> None:
-        parts = figure.subfigures(len(model.outputs), squeeze=False)[:, 0]
-        for output, part in enumerate(parts):
+        parts = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)[:, 0]
+        if responses:
+            draw_responses(parts[0], model)
+        for output, part in enumerate(parts[len(responses) :]):
             _draw_output(part, model, model.validation, output, rows)
 
-    return picture(draw, (12, 2.7 * rows * len(model.outputs)), path)
+    return picture(draw, (max(12, 1.8 * drivers), sum(heights)), path)
 
 
 def _draw_output(

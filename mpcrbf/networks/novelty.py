@@ -23,8 +23,8 @@ class Density:
     rare: float
 
     @classmethod
-    def calibrated(cls, mixture: Mixture, x: Array) -> "Density":
-        typical, rare = np.quantile(mixture.peak_log_density(x), [0.5, 1e-3])
+    def calibrated(cls, mixture: Mixture, log_densities: Array) -> "Density":
+        typical, rare = np.quantile(log_densities, [0.5, 1e-3])
         return cls(mixture, typical, min(rare, typical - 3.0))
 
     @property

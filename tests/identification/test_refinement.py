@@ -1,8 +1,8 @@
 import numpy as np
-
-from mpcrbf.data.window import Window
 from mpcrbf.identification.fit import Fit
 from mpcrbf.identification.segments import Segments
+
+from mpcrbf.data.window import Window
 from mpcrbf.networks.basis import Gates
 
 

@@ -24,8 +24,7 @@ def _untagged(value: Any) -> Any:
 
 
 def _model_from_1(old: Document) -> Document:
-    narx, validation, physics = old["recurrence"], old["validation"], old["physics"]
-    basis = narx["basis"] | {"kind": {"Gates": "gates", "Radial": "radial"}[narx["basis"]["part"]]}
+    validation, physics, none = old["validation"], old["physics"], [0] * len(old["y"]["names"])
     dynamics = {
         "kind": "learned",
         "inputs": old["u"],
@@ -33,9 +32,10 @@ def _model_from_1(old: Document) -> Document:
         "disturbances": old["d"],
         "dt": old["dt"],
         "stable": validation["freely"],
-        "narx": narx | {"basis": basis, "spares": narx["reserves"]},
+        "narx": _narx_from_1(old["recurrence"], old["mixture"]),
         "mixture": old["mixture"],
-        "noise": old["noise"],
+        "noise": old["noise"] | {"colour": none, "colour_pole": none, "interval": [1] * len(none)},
+        "objections": [],
         "calibration": {"ratios": validation["stretch"]},
     }
     if physics:
@@ -44,8 +44,29 @@ def _model_from_1(old: Document) -> Document:
         **{key: old[key] for key in ("time_unit", "units", "lead", "notes", "seed")},
         "dynamics": dynamics,
         "validation": validation | {"training_rows": validation["cloud"]},
+        "review": {"channels": [], "attempts": []},
         "baseline": old["baseline"] and _model_from_1(old["baseline"]),
     }
+
+
+def _narx_from_1(old: Document, mixture: Document) -> Document:
+    """Version 1 had one network for all outputs, and the same filters for every driver."""
+    outputs, drivers = (range(len(old["window"][key])) for key in ("output_lags", "delays"))
+    window = old["window"] | {"filters": [old["window"]["filters"] for _ in drivers]}
+    shares, size = np.array(mixture["shares"]), len(old["low"])
+    means = np.column_stack([np.ones(len(shares)), np.array(mixture["means"])[:, :size]])
+    moments = (shares * means.T) @ means
+    moments[1:, 1:] += np.tensordot(shares, mixture["covariances"], axes=1)[:size, :size]
+    block = old | {
+        "outputs": outputs,
+        "drivers": drivers,
+        "window": window,
+        "curves": [None] * (len(outputs) + len(drivers)),
+        "basis": old["basis"]
+        | {"kind": {"Gates": "gates", "Radial": "radial"}[old["basis"]["part"]]},
+        "moments": moments.tolist(),
+    }
+    return old | {"blocks": [block], "window": window, "spares": old["reserves"]}
 
 
 MIGRATIONS: dict[int, Callable[[Document], Document]] = {1: from_version_1}

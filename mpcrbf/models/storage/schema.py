@@ -12,16 +12,19 @@ from ...core.signals import names_of
 from ...core.system import Noise
 from ...data.window import Window
 from ...networks.basis import Gates
+from ...networks.curve import Curve
 from ...networks.mixture import Mixture
 from ...networks.novelty import Density
 from ...networks.radial import Radial
 from ...networks.spares import Spares
+from ..block import Block
 from ..calibration import Calibration
 from ..contents import ModelContents
 from ..equation_plant import EquationPlant
 from ..hybrid import HybridDynamics
 from ..learned import LearnedDynamics
 from ..narx import Narx
+from ..review import Attempt, ChannelReview, Review
 from ..validation import Validation
 from .codecs import (
     ARRAY,
@@ -59,7 +62,7 @@ WINDOW = part(
     output_lags=("output_lags", list_of(WHOLE)),
     driver_lags=("driver_lags", list_of(WHOLE)),
     delays=("delays", list_of(WHOLE)),
-    filters=("filters", list_of(NUMBER)),
+    filters=("filters", list_of(list_of(NUMBER))),
 )
 GATES = part(
     Gates,
@@ -93,13 +96,27 @@ SPARES = part(
     trusted=("trusted", ARRAY),
     weights=("weights", ARRAY),
 )
-NARX = part(
-    Narx,
+BLOCK = part(
+    Block,
+    outputs=("outputs", list_of(WHOLE)),
+    drivers=("drivers", list_of(WHOLE)),
     window=("window", WINDOW),
-    inputs=("inputs", WHOLE),
+    curves=(
+        "curves",
+        list_of(optional(part(Curve, knots=("knots", ARRAY), slopes=("slopes", ARRAY)))),
+    ),
     basis=("basis", one_of(gates=(Gates, GATES), radial=(Radial, RADIAL))),
     weights=("weights", ARRAY),
     backbone=("backbone", ARRAY),
+    low=("low", ARRAY),
+    high=("high", ARRAY),
+    moments=("moments", ARRAY),
+)
+NARX = part(
+    Narx,
+    blocks=("blocks", list_of(BLOCK)),
+    inputs=("inputs", WHOLE),
+    window=("window", WINDOW),
     low=("low", ARRAY),
     high=("high", ARRAY),
     density=("density", DENSITY),
@@ -113,6 +130,9 @@ NOISE = part(
     drift=("drift", ARRAY),
     resolution=("resolution", ARRAY),
     gain=("gain", ARRAY),
+    colour=("colour", ARRAY),
+    colour_pole=("colour_pole", ARRAY),
+    interval=("interval", ARRAY),
 )
 LEARNED = dict(
     inputs=("inputs", SIGNALS),
@@ -124,6 +144,7 @@ LEARNED = dict(
     mixture=("mixture", MIXTURE),
     noise=("noise", NOISE),
     calibration=("calibration", part(Calibration, ratios=("ratios", ARRAY))),
+    objections=("objections", list_of(TEXT)),
 )
 VALIDATION = part(
     Validation,
@@ -134,6 +155,30 @@ VALIDATION = part(
     linear_horizon_errors=("linear_horizon_errors", ARRAY),
     correlations=("correlations", ARRAY),
     training_rows=("training_rows", ARRAY),
+)
+CHANNEL = part(
+    ChannelReview,
+    output=("output", WHOLE),
+    driver=("driver", WHOLE),
+    gain=("gain", ARRAY),
+    dead_time=("dead_time", ARRAY),
+    settling=("settling", optional(NUMBER)),
+    sign_is_known=("sign_is_known", FLAG),
+    turns_back=("turns_back", FLAG),
+    samples=("samples", ARRAY),
+    response=("response", ARRAY),
+)
+ATTEMPT = part(
+    Attempt,
+    outputs=("outputs", list_of(WHOLE)),
+    kind=("kind", TEXT),
+    populations=("populations", WHOLE),
+    parameters=("parameters", WHOLE),
+    score=("score", NUMBER),
+    chosen=("chosen", FLAG),
+)
+REVIEW = part(
+    Review, channels=("channels", list_of(CHANNEL)), attempts=("attempts", list_of(ATTEMPT))
 )
 
 
@@ -161,6 +206,7 @@ def model_schema(kind: type[ModelContents], physics: EquationPlant | None = None
         seed=("seed", WHOLE),
         dynamics=("dynamics", dynamics),
         validation=("validation", VALIDATION),
+        review=("review", REVIEW),
     )
     return part(kind, **entries, baseline=("baseline", optional(part(kind, **entries))))
 

@@ -1,0 +1,293 @@
+"""Growing one output's structure a step at a time, for as long as Schwarz's criterion falls."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from .delays import best_delay, delay_bounds, shapes
+from .fit import EXACT, ChannelFit
+from .pruning import pruned
+from .series import Series
+from .structure import (
+    LOG_COLOUR_TIME,
+    LOG_LAG,
+    LOG_RATIO,
+    MOST_ORDER,
+    STABLE,
+    Bends,
+    Channel,
+    Disturbances,
+    Numbers,
+    Poles,
+    Structure,
+)
+
+ITERATIONS = 15
+MOST_PIECES = 8
+"""Of a curve."""
+
+Move = Callable[[ChannelFit], Iterator[Structure]]
+
+
+@dataclass
+class ChannelSearch:
+    series: Series
+    delays: Sequence[int | None]
+    """For each driver, what the user gave."""
+    tried: set[tuple[object, ...]] = field(default_factory=set)
+
+    def first(self) -> ChannelFit:
+        """A first-order model. The disturbances are fitted alone first: against their white
+        innovations, feedback no longer passes for a response."""
+        stable = Structure(Numbers(low=-STABLE, high=STABLE)).with_poles(np.array([0.9]))
+        alone = ChannelFit.begin(self.series, stable).refined(5)
+        starts = [ChannelFit.begin(self.series, replace(alone.structure, at_rest=True)), alone]
+        options = [
+            alone,
+            *(self._fitted(s) for start in starts for s in self._found_anew(start, stable)),
+        ]
+        return min(options, key=lambda fit: fit.bic)
+
+    def linear(self, start: ChannelFit) -> ChannelFit:
+        moves = [
+            self._other_delays,
+            _own_lags,
+            _more_poles,
+            _more_zeros,
+            _colour,
+            _fewer_poles,
+            _only_own_lags,
+            _other_start,
+        ]
+        return self._climb(start, moves)
+
+    def curved(self, linear: ChannelFit) -> ChannelFit:
+        """It may come back straight."""
+        bent = self._climb(linear, [self._even_responses, self._input_curves, _output_curve])
+        if not bent.structure.curved:
+            return linear
+        # What stood in for the curves may now be needless, and what they hid may show.
+        moves = [
+            _fewer_poles,
+            _more_poles,
+            _more_zeros,
+            self._other_delays,
+            _colour,
+            _without_output_curve,
+        ]
+        return self._climb(bent, [*moves, self._input_curves, _output_curve])
+
+    def unstable(self, stable: ChannelFit) -> ChannelFit:
+        """With its poles set free. It is `stable` itself unless they clearly leave the circle."""
+        free = replace(stable.structure.reflections, low=-np.inf, high=np.inf)
+        if np.abs(stable.structure.reflections.values).max(initial=0) < 0.99:
+            return stable
+        trial = self._fitted(replace(stable.structure, reflections=free))
+        if trial.bic < stable.bic - 2 * stable.price and np.abs(trial.structure.poles).max() > 1:
+            return self.linear(trial)
+        return stable
+
+    def _climb(self, best: ChannelFit, moves: Sequence[Move]) -> ChannelFit:
+        before = None
+        while best is not before and best.mean_square > 10 * EXACT:
+            before = best
+            for move in moves:
+                options = [
+                    self._fitted(structure, best.bic)
+                    for number, structure in enumerate(move(best))
+                    if self._is_new(move.__name__, number, structure.outline)
+                ]
+                best = min([best, *options], key=lambda fit: fit.bic)
+        return best
+
+    def _is_new(self, *key: object) -> bool:
+        new = key not in self.tried
+        self.tried.add(key)
+        return new
+
+    def _fitted(self, structure: Structure, to_beat: float = np.inf) -> ChannelFit:
+        fit = ChannelFit.begin(self.series, structure)
+        # Pruning may yet refund a parameter in every channel.
+        within_reach = to_beat + fit.price * len(structure.channels)
+        fit = fit.refined(ITERATIONS, within_reach)
+        fit = ChannelFit.begin(self.series, fit.structure)  # other rows are blind if a delay moved
+        return pruned(fit, ITERATIONS) if fit.bic < within_reach else fit
+
+    def _found(self, fit: ChannelFit, driver: int, bends: Bends) -> tuple[float, Channel]:
+        longest = max(end - start for start, end in self.series.experiments)
+        return best_delay(
+            fit, list(shapes(driver, delay_bounds(longest, self.delays[driver]), bends))
+        )
+
+    def _found_anew(self, fit: ChannelFit, plain: Structure) -> Iterator[Structure]:
+        """Every driver at its likeliest dead time, from a slow lag and from the one it suggests."""
+        found = [self._found(fit, driver, Bends()) for driver in range(len(self.delays))]
+        channels = tuple(replace(channel, log_lag=LOG_LAG) for _, channel in found)
+        yield replace(fit.structure, channels=channels)
+        lag = max(found, key=lambda each: each[0])[1].log_lag.exp or 2.0
+        yield replace(
+            plain.with_poles(np.array([1 - 1 / lag])),
+            channels=channels,
+            at_rest=fit.structure.at_rest,
+        )
+
+    def _other_delays(self, fit: ChannelFit) -> Iterator[Structure]:
+        """Channels that are missing, and then dead times that stand in the wrong valley."""
+        present = {channel.driver: channel for channel in fit.structure.channels}
+        yield from self._with_missing(fit, Bends())
+        moved = {driver: best_delay(fit, [channel])[1] for driver, channel in present.items()}
+        far = {d: c for d, c in moved.items() if abs(c.delay.value - present[d].delay.value) > 1.5}
+        if far:
+            yield replace(fit.structure, channels=tuple((present | far).values()))
+
+    def _with_missing(self, fit: ChannelFit, bends: Bends) -> Iterator[Structure]:
+        structure = fit.structure
+        missing = set(range(len(self.delays))) - {channel.driver for channel in structure.channels}
+        found = [self._found(fit, driver, bends) for driver in sorted(missing)]
+        if new := [channel for explained, channel in found if explained > 1.5 * fit.price]:
+            yield replace(
+                structure,
+                channels=tuple(sorted([*structure.channels, *new], key=lambda c: c.driver)),
+            )
+
+    def _even_responses(self, fit: ChannelFit) -> Iterator[Structure]:
+        """A driver that acts as its square has no linear channel to bend."""
+        square = Bends.straight(1, rising=False)
+        yield from self._with_missing(fit, replace(square, numbers=square.numbers.at(20.0)))
+
+    def _input_curves(self, fit: ChannelFit) -> Iterator[Structure]:
+        """Finer rising curves; and curves that may turn back, which the data then have to show."""
+        channels = fit.structure.channels
+        pieces = max((len(channel.bends.numbers) for channel in channels), default=0)
+
+        def bent(channel: Channel, pieces: int, rising: bool) -> Channel:
+            levels = len(np.unique(self.series.drivers[self.series.age >= 0, channel.driver]))
+            if (pieces := min(pieces, levels - 2)) < 1:
+                return channel
+            return replace(
+                channel, bends=channel.bends.like(pieces, rising and channel.bends.rising)
+            )
+
+        for finer in (2 * pieces,) if pieces else (1, 3):
+            if finer <= MOST_PIECES:
+                yield replace(fit.structure, channels=tuple(bent(c, finer, True) for c in channels))
+        flat = [c for c in channels if c.bends.rising and c.bends.slopes.min() < 0.25]
+        if flat:
+            freed = {c.driver: bent(c, len(c.bends.numbers), False) for c in flat}
+            yield replace(fit.structure, channels=tuple(freed.get(c.driver, c) for c in channels))
+
+
+def _output_curve(fit: ChannelFit) -> Iterator[Structure]:
+    structure = fit.structure
+    pieces = len(structure.output_bends.numbers)
+    for finer in (2 * pieces,) if pieces else (1, 3):
+        if finer <= MOST_PIECES and structure.channels:
+            yield replace(structure, output_bends=structure.output_bends.like(finer, rising=True))
+    if not pieces and structure.curved:
+        yield _each_channel(
+            replace(structure, output_bends=Bends.straight(3, rising=True)), bends=Bends()
+        )
+
+
+def _without_output_curve(fit: ChannelFit) -> Iterator[Structure]:
+    if len(fit.structure.output_bends.numbers):
+        yield replace(fit.structure, output_bends=Bends())
+
+
+def _own_lags(fit: ChannelFit) -> Iterator[Structure]:
+    """The slowest shared pole becomes a lag in each channel, or a fast lag joins each."""
+    structure, poles = fit.structure, _by_speed(fit.structure)
+    if any(len(channel.log_lag) for channel in structure.channels):
+        return
+    if len(poles) and not poles[-1].imag and 0 < poles[-1].real < 1:
+        lag = LOG_LAG.at(-np.log(1 - poles[-1].real))
+        yield _each_channel(
+            structure.with_poles(poles[:-1].real if len(poles) < 3 else poles[:-1]), log_lag=lag
+        )
+    if len(structure.channels) > 1:
+        yield _each_channel(_sooner(structure, 2.0), log_lag=LOG_LAG.at(np.log(3.0)))
+
+
+def _only_own_lags(fit: ChannelFit) -> Iterator[Structure]:
+    """The plant as engineers write it: a gain, a lag and a dead time in each channel."""
+    structure = fit.structure
+    if len(structure.channels) > 1 and len(structure.reflections):
+        slowest = np.max(
+            [*np.abs(structure.poles), *(channel.lag_pole for channel in structure.channels)]
+        )
+        lag = LOG_LAG.at(-np.log(1 - min(slowest, 0.99)))
+        yield _each_channel(structure.with_poles(np.empty(0)), log_lag=lag, taps=1)
+
+
+def _more_poles(fit: ChannelFit) -> Iterator[Structure]:
+    """A fast one that was taken for dead time; or, each with a zero, a slower or a faster one."""
+    structure, poles = fit.structure, fit.structure.poles
+    if len(poles) == MOST_ORDER or not structure.channels:
+        return
+
+    def with_pole(structure: Structure, time: float) -> Structure:
+        return structure.with_poles(np.append(poles, np.exp(-1 / time)))
+
+    slowest = np.max([*np.abs(poles), *(channel.lag_pole for channel in structure.channels)])
+    time = 1 / (1 - np.clip(slowest, 0.5, 0.98))
+    hidden = float(np.clip(min(channel.delay.value for channel in structure.channels) / 2, 1, time))
+    yield with_pole(_sooner(structure, hidden), hidden)
+    yield with_pole(_with_zeros(_sooner(structure, time / 4)), time / 4)
+    yield with_pole(_with_zeros(structure), time * 4)
+
+
+def _more_zeros(fit: ChannelFit) -> Iterator[Structure]:
+    """What looks like dead time may be an inverse response."""
+    structure = fit.structure
+    if len(structure.reflections) > 1 or any(len(c.log_lag) for c in structure.channels):
+        yield _with_zeros(structure)
+        if any(channel.delay.value > 2 for channel in structure.channels):
+            yield _with_zeros(_sooner(structure, np.inf))
+
+
+def _fewer_poles(fit: ChannelFit) -> Iterator[Structure]:
+    """Without the fastest, or without one that a zero nearly cancels."""
+    structure, poles = fit.structure, _by_speed(fit.structure)
+    if len(poles) > 1:
+        yield structure.with_poles(
+            np.append(poles[2:], abs(poles[1])) if poles[0].imag else poles[1:]
+        )
+    if len(poles) > 1 and not poles[-1].imag and any(c.taps > 1 for c in structure.channels):
+        fewer = tuple(replace(c, taps=max(c.taps - 1, 1)) for c in structure.channels)
+        yield replace(structure.with_poles(poles[:-1]), channels=fewer)
+
+
+def _colour(fit: ChannelFit) -> Iterator[Structure]:
+    noise = fit.structure.disturbances
+    if len(noise.colour):
+        other = Disturbances(noise.load, noise.load_time, noise.process)
+    else:
+        other = replace(noise, colour=LOG_RATIO.at(0.0), colour_time=LOG_COLOUR_TIME.at(1.0))
+    yield replace(fit.structure, disturbances=other)
+
+
+def _other_start(fit: ChannelFit) -> Iterator[Structure]:
+    yield replace(fit.structure, at_rest=not fit.structure.at_rest)
+
+
+def _by_speed(structure: Structure) -> Poles:
+    """Its poles, the fastest first."""
+    return structure.poles[np.argsort(np.abs(structure.poles), kind="stable")]
+
+
+def _each_channel(structure: Structure, **changes: Any) -> Structure:
+    return replace(structure, channels=tuple(replace(c, **changes) for c in structure.channels))
+
+
+def _with_zeros(structure: Structure) -> Structure:
+    """One more in each channel that has the poles for it."""
+    most = [len(structure.reflections) + len(c.log_lag) + 1 for c in structure.channels]
+    pairs = zip(structure.channels, most, strict=True)
+    return replace(structure, channels=tuple(replace(c, taps=min(c.taps + 1, n)) for c, n in pairs))
+
+
+def _sooner(structure: Structure, samples: float) -> Structure:
+    channels = (replace(c, delay=c.delay.at(c.delay.value - samples)) for c in structure.channels)
+    return replace(structure, channels=tuple(channels))

@@ -1,0 +1,70 @@
+"""Why a record cannot support control, and which test would help."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ..core.types import Array
+from ..models.review import ChannelReview
+from ..models.validation import Validation
+from .training_data import TrainingData
+
+ONE_SINE = 0.97
+"""Of an input's variance. A square wave has 0.81 in its first harmonic, and a triangle 0.99."""
+NO_BETTER = 0.9
+"""Forecast errors this large, in spreads, explain under a fifth of an output's variance."""
+
+
+def one_sine(data: TrainingData) -> Iterator[str]:
+    """It shows the response at one frequency, which any gain and dead time can match."""
+    for i, name in enumerate(data.inputs.names):
+        tests = [u[~np.isnan(u)] for u in (v[:, i] for _, v in data.measured)]
+        sines = np.array(
+            [_strongest_sine(u) for u in tests if len(u) > 8 and np.ptp(u) > 0]
+        ).reshape(-1, 2)
+        shares, periods = sines.T
+        if len(sines) and shares.min() > ONE_SINE and periods.max() < 1.1 * periods.min():
+            yield (
+                f"{name} is a single sine wave, which cannot show a gain or a dead time. Test it "
+                "with steps of several lengths."
+            )
+
+
+def unknown_signs(
+    data: TrainingData, channels: Sequence[ChannelReview], outputs: Sequence[int]
+) -> Iterator[str]:
+    for output in outputs:
+        own = [c for c in channels if c.output == output and c.driver < len(data.inputs)]
+        name = data.outputs.names[output]
+        if not own:
+            yield (
+                f"No input moves {name} by more than its noise. Make larger and longer moves, or "
+                "leave it out."
+            )
+        elif not any(channel.sign_is_known or channel.turns_back for channel in own):
+            inputs = " or ".join(data.inputs.names[channel.driver] for channel in own)
+            yield (
+                f"The gain from {inputs} to {name} is of unknown sign. Make larger steps, and hold "
+                f"them until {name} settles."
+            )
+
+
+def no_better_than_a_constant(data: TrainingData, validation: Validation) -> Iterator[str]:
+    """The filter's load can follow any drift for a step or two, so the longest forecasts count."""
+    errors = np.fmin(validation.errors, np.fmax.reduce(validation.horizon_errors))
+    for name in np.array(data.outputs.names)[errors > NO_BETTER]:
+        yield (
+            f"On held-out data, {name} is forecast little better than by a constant. Look for a "
+            "missing input or disturbance, or make larger moves."
+        )
+
+
+def _strongest_sine(u: Array) -> tuple[float, float]:
+    """Its share of the variance, and its period. It goes round at least twice."""
+    u, size = u - u.mean(), 16 * len(u)
+    cycles = (32 + np.abs(np.fft.rfft(u, size))[32:].argmax()) / size
+    phases = 2 * np.pi * cycles * np.arange(len(u))
+    waves = np.column_stack([np.ones(len(u)), np.sin(phases), np.cos(phases)])
+    return float(1 - np.var(u - waves @ np.linalg.lstsq(waves, u)[0]) / np.var(u)), float(
+        1 / cycles
+    )

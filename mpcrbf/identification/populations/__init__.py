@@ -1,0 +1,1 @@
+"""The upper rungs: networks of gated populations, which predict several outputs together."""

@@ -1,0 +1,93 @@
+"""A trained network as a block of the model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ...core.types import Array
+from ...models.block import Block, extent_of
+from ...networks.basis import Basis, is_linear
+from ..candidate import Candidate, OutputNoise
+from ..records import Scaled, selected, without_fold
+from .fit import Fit
+from .refinement import relaxed
+from .search import BRIEF
+from .training import SEGMENT, Trainer
+
+REFIT_STEPS = 4
+
+Recipe = Callable[[Array, Array], tuple[Basis, Array]]
+"""From windows and their targets to a basis and its weights."""
+
+
+@dataclass(frozen=True)
+class PopulationCandidate(Candidate):
+    drivers: tuple[int, ...]
+    trainer: Trainer
+    fit: Fit
+    recipe: Recipe | None = None
+    """For a network that is not refined: all there is to fitting it."""
+
+    @cached_property
+    def block(self) -> Block:
+        return self._block_of(self.fit)
+
+    @cached_property
+    def noise(self) -> list[OutputNoise]:
+        """A free run's fit assumed that there was no load, but a controller needs to know."""
+        noise = self.fit.observer.variances
+        noise = self.trainer.tracking(self.fit).observer.variances if noise.free_run else noise
+        return [
+            OutputNoise(*own) for own in zip(noise.sensor, noise.process, noise.load, strict=True)
+        ]
+
+    @property
+    def parameters(self) -> int:
+        return len(self.fit.parameters)
+
+    def without_fold(self, fold: int) -> Block:
+        rest = self._trainer_on(without_fold(self.records, fold))
+        segments = rest.segments(self.fit.segments.window, max(SEGMENT, self.fit.segments.steps))
+        if segments.whole.sum() <= segments.window.size + 2:
+            raise ValueError("Too few samples in a row to check a model on. Give longer records.")
+        if self.recipe:
+            return self._block_of(
+                Fit.begin(segments, *self.recipe(*segments.measured()), rest.variances)
+            )
+        return self._block_of(relaxed(self.fit.on(segments), REFIT_STEPS, rest.stable))
+
+    def on(self, records: list[Scaled]) -> "PopulationCandidate":
+        trainer = self._trainer_on(records)
+        segments = trainer.segments(self.fit.segments.window, max(SEGMENT, self.fit.segments.steps))
+        if self.recipe:
+            fit = Fit.begin(segments, *self.recipe(*segments.measured()), trainer.variances)
+        else:
+            fit = trainer.improved(self.fit.on(segments), BRIEF).fit
+        return replace(self, records=records, fit=fit)
+
+    def _trainer_on(self, records: list[Scaled]) -> Trainer:
+        own, free_run = (
+            selected(records, self.outputs, self.drivers),
+            self.fit.observer.variances.free_run,
+        )
+        return replace(self.trainer, records=own, free_run=free_run)
+
+    def _block_of(self, fit: Fit) -> Block:
+        window = fit.segments.window
+        backbone = fit.weights[1:] if is_linear(fit.basis) else self._backbone
+        no_curves = (None,) * (len(self.outputs) + len(self.drivers))
+        network = fit.basis, np.ascontiguousarray(fit.weights), backbone
+        return Block(
+            self.outputs,
+            self.drivers,
+            window,
+            no_curves,
+            *network,
+            *extent_of(fit.segments.measured()[0]),
+        )
+
+    @cached_property
+    def _backbone(self) -> Array:
+        return self.trainer.linear(self.fit.segments.window, 1).fit.weights[1:]

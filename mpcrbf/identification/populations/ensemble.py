@@ -1,0 +1,111 @@
+"""For scarce data: average several small networks, and teach their average to one.
+
+A short record fits many networks equally well, and they disagree on new inputs. Their average errs
+less than a typical one, and the distilled network keeps the control step as cheap as before.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.stats import trim_mean
+
+from ...core.types import Array
+from ...data.window import Window, held
+from ...models.block import Block
+from ..records import Scaled, selected, without_fold
+from .candidate import REFIT_STEPS, PopulationCandidate
+from .fit import Fit
+from .refinement import relaxed
+from .search import FULL
+from .segments import Segments
+from .training import SHARP, SMOOTH, Trainer
+
+MEMBERS, MEMBER_POPULATIONS, DISTILLED_POPULATIONS = 8, 3, 8
+SLOW_FILTER = 16.0
+"""In samples. It gives some members a memory that their lags do not."""
+SETTLING_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Ensemble(PopulationCandidate):
+    """`fit` is the distilled network, on the real records."""
+
+    members: tuple[Fit, ...] = ()
+
+    @classmethod
+    def around(cls, single: PopulationCandidate) -> "Ensemble":
+        """Its members vary the window of a network whose fit the data left loose."""
+        trainer, window = single.trainer, single.fit.segments.window
+        drivers, delays = len(window.delays), tuple(delay // 4 for delay in window.delays)
+        short = Window((2,) * len(window.output_lags), (2,) * drivers, delays)
+        longer = Window((3,) * len(window.output_lags), (3,) * drivers, delays)
+        windows = short, longer, replace(short, filters=((SLOW_FILTER,),) * drivers)
+        trained = [
+            replace(trainer, seed=trainer.seed + i).blended(
+                windows[i % 3], MEMBER_POPULATIONS, (SMOOTH, SHARP)[i % 2], FULL
+            )
+            for i in range(MEMBERS)
+        ]
+        typical = np.median([each.score for each in trained])
+        members = tuple(each.fit for each in trained if each.score <= 1.5 * typical)
+        covering = replace(longer, filters=windows[2].filters)
+        taught = (
+            _teacher(trainer, members).blended(covering, DISTILLED_POPULATIONS, SMOOTH, FULL).fit
+        )
+        return cls(
+            single.outputs,
+            single.records,
+            single.drivers,
+            trainer,
+            taught.on(trainer.segments(covering)),
+            members=members,
+        )
+
+    def without_fold(self, fold: int) -> Block:
+        records = selected(without_fold(self.records, fold), self.outputs, self.drivers)
+        rest = replace(self.trainer, records=records)
+        members = [
+            relaxed(m.on(rest.segments(m.segments.window)), REFIT_STEPS, stable=True)
+            for m in self.members
+        ]
+        taught = (
+            _teacher(self.trainer, tuple(members))
+            .blended(self.fit.segments.window, DISTILLED_POPULATIONS, SMOOTH, FULL)
+            .fit
+        )
+        return self._block_of(taught.on(self.fit.segments))
+
+
+def _teacher(trainer: Trainer, members: tuple[Fit, ...]) -> Trainer:
+    """On the members' mean response to the recorded drivers, forwards, backwards and mirrored."""
+    recorded = [np.nan_to_num(held(v)) for _, v in trainer.records]
+    low, high = np.vstack(recorded).min(axis=0), np.vstack(recorded).max(axis=0)
+    tests = [*recorded, *(np.clip(-v, low, high) for v in recorded)]
+    tests = [
+        np.pad(v, ((SETTLING_ROWS, 0), (0, 0)), "edge") for v in [*tests, *(v[::-1] for v in tests)]
+    ]
+    rng, deviation = np.random.default_rng(trainer.seed), np.sqrt(trainer.variances.sensor)
+    lessons: list[Scaled] = []
+    for v, *runs in zip(tests, *(_responses(member, tests) for member in members), strict=True):
+        # Without the sensor's noise, the distilled network would learn lags that amplify it.
+        lessons.append(
+            (rng.normal(trim_mean(runs, 0.2), deviation)[SETTLING_ROWS:], v[SETTLING_ROWS:])
+        )
+    return replace(trainer, records=lessons)
+
+
+def _responses(member: Fit, tests: list[Array]) -> list[Array]:
+    """Free runs from outputs of 0. Each test is one segment."""
+    outputs, window = member.segments.outputs, member.segments.window
+    records = [(np.zeros((len(v), outputs)), v) for v in tests]
+    segments = Segments.cut(records, window, max(map(len, tests)))
+    unseen = replace(
+        segments,
+        seen=np.zeros_like(segments.seen),
+        y=np.full_like(segments.y, np.abs(member.segments.y).max()),
+    )
+    runs = (unseen.y - member.on(unseen).innovations).swapaxes(0, 1)
+    return [
+        np.pad(run[: len(v) - window.depth], ((window.depth, 0), (0, 0)))
+        for run, v in zip(runs, tests, strict=True)
+    ]

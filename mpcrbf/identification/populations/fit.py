@@ -1,0 +1,152 @@
+"""A network, with its predictions through an observer along the segments of a record."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, repeat
+
+import numpy as np
+
+from ...core.types import Array
+from ...networks.basis import Basis
+from .observer import Observer, Variances, transitions
+from .segments import Segments
+
+
+@dataclass(frozen=True)
+class Priors:
+    """How firmly local models are held to a shared one, and gates to `anchor`."""
+
+    anchor: Array
+    weights: Array
+    gates: float = 1.0
+
+
+@dataclass(frozen=True)
+class Fit:
+    segments: Segments
+    basis: Basis
+    weights: Array
+    observer: Observer
+    priors: Priors
+    damping: float = 1e-4
+
+    @classmethod
+    def begin(cls, segments: Segments, basis: Basis, weights: Array, variances: Variances) -> "Fit":
+        common = basis.common(len(weights))
+        local = weights - common @ (common.T @ weights)
+        priors = Priors(basis.tunable, 1 / np.maximum((local**2).mean(axis=0), 0.01))
+        return cls(
+            segments, basis, weights, Observer.of(segments, basis, weights, variances), priors
+        )
+
+    def on(self, segments: Segments, variances: Variances | None = None) -> "Fit":
+        variances = variances or self.observer.variances
+        observer = Observer.of(segments, self.basis, self.weights, variances)
+        return replace(self, segments=segments, observer=observer)
+
+    def retuned(self) -> "Fit":
+        """With likelier variances, and the observer that suits them and the present weights."""
+        return self.on(self.segments, self.observer.likelier_variances(self.innovations))
+
+    def moved(self, change: Array) -> "Fit":
+        weights, tunable = np.split(self.parameters + change, [self.weights.size])
+        weights = weights.reshape(self.weights.T.shape).T
+        return replace(self, basis=self.basis.tuned(tunable), weights=weights)
+
+    @property
+    def parameters(self) -> Array:
+        return np.concatenate([self.weights.T.ravel(), self.basis.tunable])
+
+    @property
+    def innovations(self) -> Array:
+        """(steps, segments, outputs)."""
+        return self._run[1]
+
+    @cached_property
+    def residuals(self) -> Array:
+        """The innovations, whitened."""
+        return np.asarray(np.einsum("ksij,ksj->ksi", self.observer.whitening, self.innovations))
+
+    @cached_property
+    def mean_square(self) -> Array:
+        return np.asarray((self.residuals**2).sum(axis=(0, 1)) / self.segments.counts + 1e-12)
+
+    @cached_property
+    def error(self) -> float:
+        """The innovations' typical deviation. Its logarithm is the likelihood, per reading."""
+        seen, diagonal = self.segments.seen, np.diagonal(self.observer.whitening, axis1=2, axis2=3)
+        logs = self.segments.counts @ np.log(self.mean_square) / 2 - np.log(diagonal[seen]).sum()
+        return float(np.nan_to_num(np.exp(logs / self.segments.counts.sum()), nan=np.inf))
+
+    @cached_property
+    def _run(self) -> tuple[Array, Array]:
+        """The filter's windows, (steps, regressors, segments), and its innovations."""
+        segments, outputs, fed = self.segments, self.segments.outputs, self.segments.window.fed_back
+        windows, y = segments.windows.mT.copy(), segments.y.mT
+        gains_at_first, innovations = self.observer.gains.transpose(0, 3, 2, 1), np.empty(y.shape)
+        z, pole = (
+            np.zeros((segments.states, len(segments))),
+            self.observer.variances.load_pole[:, None],
+        )
+        z[segments.feedback] = windows[0, :fed]
+        predict, feedback, reach = (
+            self.basis.predictor(self.weights),
+            segments.feedback,
+            segments.reach,
+        )
+        newest, load = z[:outputs], z[-outputs:]
+        gains = chain(gains_at_first, repeat(np.empty(0)))  # a free run has none after its start
+        for window, reading, gain, innovation in zip(windows, y, gains, innovations, strict=False):
+            z.take(feedback, axis=0, out=window[:fed], mode="clip")
+            z[outputs:-outputs] = z[: -2 * outputs]
+            np.minimum(np.maximum(predict(window) + load, -reach), reach, out=newest)
+            load *= pole
+            np.subtract(reading, newest, out=innovation)
+            for column, error in zip(gain, innovation, strict=False):
+                z += column * error
+        return windows, innovations.mT
+
+    def sensitivities(self, which: slice) -> Array:
+        """Of those segments' residuals by the parameters w, with the observer's gains K held:
+
+        Z <- F Z + dy/dw,      psi = C Z,      Z <- Z - K psi,      where Z = dz/dw
+        """
+        segments, observer, basis, weights = (
+            self.segments[which],
+            self.observer[which],
+            self.basis,
+            self.weights,
+        )
+        shape, size, (terms, outputs) = segments.y.shape, segments.states, weights.shape
+        x = self._run[0][..., which].mT.reshape(-1, segments.window.size)
+        slopes = np.zeros((*shape, len(self.parameters)))
+        features = basis.features(x).reshape(*shape[:2], terms)
+        for i in range(outputs):
+            slopes[:, :, i, i * terms : (i + 1) * terms] = features
+        slopes[..., weights.size :] = basis.tuning_slopes(x, weights).reshape(
+            *shape, len(basis.tunable)
+        )
+        forward = transitions(
+            segments, observer.variances, basis.slopes(x, weights, segments.window.fed_back)
+        )
+        if (
+            stopped := np.abs(segments.y - self.innovations[:, which])
+            >= self.segments.reach * 0.999
+        ).any():
+            slopes[stopped] = forward[:, :, :outputs][stopped] = 0.0
+        # One product a step: (Z, dy/dw) -> (Z, the residuals' slopes).
+        predicted = np.concatenate(
+            [forward, np.broadcast_to(np.eye(size, outputs), (*shape[:2], size, outputs))], axis=3
+        )
+        seen = predicted[:, :, :outputs]
+        steps = np.concatenate([predicted, -observer.whitening @ seen], axis=2)
+        steps[: len(observer.gains), :, :size] -= observer.gains @ seen[: len(observer.gains)]
+        carried = np.zeros((len(segments), size + outputs, slopes.shape[-1]))
+        with np.errstate(all="ignore"):
+            for step, own in zip(steps, slopes, strict=True):
+                carried[:, size:] = own
+                carried = step @ carried
+                own[:] = carried[:, size:]
+        if not np.abs(slopes[-1]).max() < 1e30:
+            np.clip(np.nan_to_num(slopes, copy=False), -1e30, 1e30, out=slopes)
+        return slopes

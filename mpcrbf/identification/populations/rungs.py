@@ -1,0 +1,206 @@
+"""The networks worth ranking for a group of outputs, started from what their channels showed."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+from scipy.stats import gmean
+
+from ...core.scaling import Scaling
+from ...data.window import Window
+from ...networks.network import Network
+from ..channels.candidate import ChannelCandidate
+from ..records import Scaled, selected
+from ..request import Request
+from .candidate import PopulationCandidate
+from .ensemble import MEMBER_POPULATIONS, MEMBERS, Ensemble
+from .fit import Fit
+from .observer import Variances
+from .search import FULL, MOST_DRIVER_LAGS, WORTHWHILE, PopulationSearch
+from .training import SMOOTH, Trained, Trainer
+
+MOST_OUTPUTS = 3
+"""Of one network: its parameters grow with the square of its outputs."""
+BUDGET, BUDGET_PER_SIGNAL = 4.0, 2.5
+"""Nominal seconds at an `effort` of 1: for one input and output, and for each further signal."""
+LOAD_GAIN = 0.97
+"""If tracking a load lowers a free run's error this far, a load may have misled its fit."""
+WITHIN_REACH, NOISE_ALONE = 1.15, 1.05
+"""Errors within these factors: a refit may yet close the gap; there is nothing left to explain."""
+SCARCE = 1.4
+"""How many times larger a block's error is when it is left out of the fit."""
+AVERAGED = "populations, averaged"
+JOINT, POPULATIONS, FREE_RUN = "linear, joint", "populations", ", free run"
+
+
+@dataclass(frozen=True)
+class Group:
+    """Outputs that share drivers."""
+
+    channels: tuple[ChannelCandidate, ...]
+    drivers: tuple[int, ...]
+
+    @property
+    def outputs(self) -> tuple[int, ...]:
+        return tuple(candidate.outputs[0] for candidate in self.channels)
+
+    @property
+    def innovation_size(self) -> float:
+        """Of its channel models, which a network has to beat. So is the next."""
+        return float(gmean([each.fit.mean_square for each in self.channels]) ** 0.5)
+
+    @property
+    def free_run_error(self) -> float:
+        return float(gmean([each.fit.free_run_error + 1e-300 for each in self.channels]))
+
+    @property
+    def explained(self) -> bool:
+        """Whether the channel models run as close to the data as any filter can predict them."""
+        return self.free_run_error < NOISE_ALONE * self.innovation_size
+
+
+def groups_of(channels: Sequence[ChannelCandidate], drivers: int, together: bool) -> list[Group]:
+    """A driver with no channel goes to every group: it may yet schedule a gain."""
+    reads = (
+        np.array([np.isin(np.arange(drivers), each.block.drivers) for each in channels]) | together
+    )
+    labels = connected_components(reads @ reads.T)[1]
+    members = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+    members = [
+        part
+        for own in members
+        for part in np.split(own, 1 if together or len(own) <= MOST_OUTPUTS else len(own))
+    ]
+    return [
+        Group(
+            tuple(channels[i] for i in own.tolist()),
+            tuple(np.flatnonzero(reads[own].any(axis=0) | ~reads.any(axis=0)).tolist()),
+        )
+        for own in members
+    ]
+
+
+def population_rungs(
+    records: list[Scaled],
+    request: Request,
+    signals: Scaling,
+    stable: bool,
+    feedback: bool,
+    group: Group,
+) -> dict[str, PopulationCandidate]:
+    """`signals` is the scaling of the outputs and drivers, for a network that the user gave."""
+    own = selected(records, group.outputs, group.drivers)
+    trainer = Trainer(own, _variances(group), stable and not feedback, stable, request.seed)
+    start = _window(group, request)
+    windows = trainer.segments(start).whole.sum()
+    if request.one_network and windows <= start.size + 2:
+        raise ValueError(
+            f"Too few samples in a row: {windows} whole windows, for {start.size} regressors. Give "
+            "a longer record, one with fewer gaps, or smaller `lags` and `delays`."
+        )
+    if not request.one_network and (
+        windows <= 2 * start.size or (trainer.free_run and group.explained)
+    ):
+        return {}
+    budget = BUDGET + BUDGET_PER_SIGNAL * (len(group.outputs) + len(group.drivers) - 2)
+    search = PopulationSearch(
+        trainer, bool(request.lags), bool(request.delays), request.effort * budget
+    )
+    candidate = functools.partial(
+        PopulationCandidate, group.outputs, records, group.drivers, trainer
+    )
+
+    linear = search.linear(start)
+    trained, start = {JOINT: linear}, replace(start, delays=linear.window.delays)
+    to_beat = linear.score if trainer.free_run else min(linear.score, group.innovation_size)
+    found = {}
+    if request.network:
+        found[POPULATIONS] = _users_network(
+            candidate, trainer, start, request.network, request, signals
+        )
+    elif request.populations != 1 and (first := search.first(start, request.populations)):
+        if request.populations or first.score < WORTHWHILE * to_beat:
+            trained[POPULATIONS] = search.grown(first, request.populations)
+        scarce = SCARCE * first.error < first.score < min(to_beat, group.free_run_error)
+        affordable = search.within_budget(start, MEMBER_POPULATIONS, MEMBERS * FULL)
+        if scarce and affordable and trainer.free_run and not request.one_network:
+            found[AVERAGED] = Ensemble.around(candidate(first.fit))
+    fits = (pair for name, each in trained.items() for pair in _fits(name, each, trainer, group))
+    return {name: candidate(fit) for name, fit in fits} | found
+
+
+def _fits(name: str, trained: Trained, trainer: Trainer, group: Group) -> Iterator[tuple[str, Fit]]:
+    """A free run's fit is also refitted through the filter, where a load may have misled it."""
+    if not trainer.free_run:
+        yield name, trained.fit
+        return
+    tracking = trainer.tracking(trained.fit)
+    if tracking.error < min(LOAD_GAIN * trained.fit.error, WITHIN_REACH * group.innovation_size):
+        refitted = replace(trainer, free_run=False).improved(tracking, FULL)
+        if refitted.score < group.innovation_size:
+            yield name, refitted.fit
+    yield name + FREE_RUN, trained.fit
+
+
+def _users_network(
+    candidate: "functools.partial[PopulationCandidate]",
+    trainer: Trainer,
+    start: Window,
+    network: Network,
+    request: Request,
+    signals: Scaling,
+) -> PopulationCandidate:
+    outputs, drivers = len(start.output_lags), len(start.delays)
+    short = [Window((n,) * outputs, (n,) * drivers, start.delays) for n in (1, 2, 3)]
+    options = []
+    for window in [start] if request.lags else short:
+        segments, at = trainer.segments(window), window.signals()
+        recipe = functools.partial(
+            network.for_windows,
+            scaling=Scaling(signals.centre[at], signals.spread[at]),
+            size=request.populations,
+            widening=SMOOTH * request.refine,
+        )
+        basis, weights = recipe(*segments.measured())
+        if request.refine:
+            options.append(candidate(trainer.with_basis(segments, basis, FULL).fit))
+        else:
+            options.append(
+                candidate(
+                    Fit.begin(segments, basis, weights, trainer.variances.for_free_run()), recipe
+                )
+            )
+    return min(options, key=lambda option: option.fit.error)
+
+
+def _window(group: Group, request: Request) -> Window:
+    """Two lags, and enough of each driver to reach from its shortest dead time to its longest."""
+    found: dict[int, list[int]] = {driver: [] for driver in group.drivers}
+    for candidate in group.channels:
+        for driver, delay in zip(
+            candidate.block.drivers, candidate.block.window.delays, strict=True
+        ):
+            found[driver].append(delay)
+    delays = request.delays or tuple(min(own, default=0) for own in found.values())
+    if request.delays:
+        delays = tuple(request.delays[driver] for driver in group.drivers)
+    if request.lags:
+        return replace(request.lags, delays=delays)
+    spans = (
+        max(own, default=delay) - delay for own, delay in zip(found.values(), delays, strict=True)
+    )
+    return Window(
+        (2,) * len(group.outputs),
+        tuple(min(max(2, 1 + n), MOST_DRIVER_LAGS) for n in spans),
+        delays,
+    )
+
+
+def _variances(group: Group) -> Variances:
+    """Networks have no coloured noise. It starts as white, and the lags take up the rest."""
+    sensor, process, load, colour, _ = np.array([each.noise[0] for each in group.channels]).T
+    poles = np.array([each.fit.structure.disturbances.load_pole for each in group.channels])
+    sensor = sensor + colour
+    return Variances(sensor, process.clip(1e-3 * sensor), load.clip(1e-6 * sensor), poles)

@@ -1,0 +1,25 @@
+"""What the user has fixed of a model."""
+
+from dataclasses import dataclass
+
+from ..data.window import Window
+from ..networks.network import Network
+
+
+@dataclass(frozen=True)
+class Request:
+    """See `identify`. None leaves a choice to the data."""
+
+    lags: Window | None
+    delays: tuple[int, ...] | None
+    populations: int | None
+    stable: bool | None
+    network: Network | None
+    refine: bool
+    effort: float
+    seed: int
+
+    @property
+    def one_network(self) -> bool:
+        """Whether the user has described a network, which then predicts all the outputs."""
+        return bool(self.lags or self.network or (self.populations or 1) > 1)

@@ -30,13 +30,18 @@ def single_steps():
 def real_steps(folder):
     """One step in each of two real files. The same target; MPC runs on a first-order stand-in."""
 
-    def trial(path, columns, size, rest, gain, tau, delay):
-        plant = Channel.of(gain, tau, delay=delay)
-        return _step_trial(read_data(path, *columns), plant, size, rest, 6 * (tau + delay))
+    def trial(path, nth, columns, size, rest, gain, tau, delay):
+        data, plant = read_data(path, *columns), Channel.of(gain, tau / nth, delay=delay // nth)
+        kept = Dataset(data.u[::nth], data.y[::nth], data.dt * nth, data.inputs, data.outputs)
+        return _step_trial(kept, plant, size, rest, 6 * (tau + delay) // nth)
 
     for name, facts in STEP_FILES.items():
         path = folder / name
-        yield line(name, trial, path, *facts) if path.is_file() else f"{name}: not in {folder}"
+        yield line(name, trial, path, 1, *facts) if path.is_file() else f"{name}: not in {folder}"
+        if path.is_file() and (nth := facts[-1] // 20) > 1:
+            yield line(
+                f"{name}, one sample in {nth}, as its note advises", trial, path, nth, *facts
+            )
 
 
 def _step_trial(data, plant, size, rest, samples):

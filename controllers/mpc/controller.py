@@ -110,6 +110,8 @@ class MPC(Predictive[MPCSettings, MPCLaw]):
         for name, value in settings.items():
             if isinstance(value, Mapping):
                 merged[name] = (before[name] or {}) | dict(value)
+        if settings.get("blocking") and "control_horizon" in self._left_out - set(settings):
+            merged["control_horizon"] = None
         for name in FIXED_IN_A_RUN:
             if merged[name] != before[name]:
                 raise ValueError(f"{name!r} cannot change during a run. Use `replace`.")
@@ -144,7 +146,7 @@ class MPC(Predictive[MPCSettings, MPCLaw]):
         return ranges | ranges_around("weights", other_weights, 30)
 
     def _ask_for_preview(self, settings: MPCSettings) -> None:
-        self.preview_steps = settings.steps(self._dynamics.system) if settings.preview else 0
+        self.preview_steps = settings.steps if settings.preview else 0
 
 
 class LinearMPC(MPC):

@@ -11,17 +11,25 @@ PAST_DEAD_TIME, LONGEST_HORIZON = 20, 500
 RESPONSE_STEPS = 200
 UNDER_WAY = 0.1
 """A step response is on its lasting course once it stays above this share of its peak."""
+WRONG_WAY = 0.02
+"""Of its peak. A smaller dip is within a fitted model's error."""
 
 
-def default_horizon(system: System) -> int:
-    """Past the longest dead time, and twice as far as the response takes to get under way. A
-    controller that sees no further than an inverse response sits still, or goes the wrong way."""
+def default_horizons(system: System) -> tuple[int, int | None]:
+    """The horizon, and the control horizon if it has to be shorter.
+
+    The horizon is past the longest dead time, and twice as far as the response takes to get under
+    way. With an inverse response the input is held at the end: late moves would be planned for
+    their wrong-way effect alone, and the first move would never come.
+    """
     point = Point.at(system, np.zeros(len(system.outputs)), np.zeros(len(system.inputs)))
-    delay, wait = system.longest_delay, 0
+    delay, wait, inverse = system.longest_delay, 0, False
     if np.isfinite(point.a).all() and not point.unstable:
         response = joint_response(point.step_response(delay + RESPONSE_STEPS))[delay:]
-        under_way = response > UNDER_WAY * np.abs(response).max()
+        peak = np.abs(response).max()
         # Near a zero of the gain there is no lasting direction to wait for.
-        if response[-1] > 0.5 * np.abs(response).max():
-            wait = len(response) - int(np.append(under_way[::-1], False).argmin())
-    return min(delay + max(PAST_DEAD_TIME, 2 * wait), LONGEST_HORIZON)
+        if response[-1] > 0.5 * peak:
+            wait = 1 + int(np.flatnonzero(response <= UNDER_WAY * peak).max(initial=-1))
+            inverse = response.min() < -WRONG_WAY * peak
+    horizon = min(delay + max(PAST_DEAD_TIME, 2 * wait), LONGEST_HORIZON)
+    return horizon, max(horizon - delay - 3 * wait // 2, 1) if inverse else None

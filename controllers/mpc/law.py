@@ -41,7 +41,7 @@ class MPCLaw(Law):
     def __init__(self, dynamics: Dynamics, estimator: KalmanFilter, settings: MPCSettings) -> None:
         super().__init__(estimator)
         self._dynamics, self._estimator, self._system = dynamics, estimator, estimator.system
-        self._problem = problem = Problem(self._system.equations, settings.steps(self._system))
+        self._problem = problem = Problem(self._system.equations, settings.steps)
         self._given = given = problem.buffers()
         self._tuning, self._stages = (
             problem.tuning.views(given.tuning),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from mpcrbf.core.types import Array
 from ..limits import Bounds
 from ..predictive import PredictiveSettings
 from ..settings import ByName, numbers_by_name
-from .horizon import LONGEST_HORIZON, default_horizon
+from .horizon import LONGEST_HORIZON, default_horizons
 
 MOVE_WEIGHT = 0.1
 """Of a move of one spread, against 1 for an error of one spread: brisk, without chasing noise."""
@@ -24,6 +24,8 @@ SOLVERS = ("gauss-newton", "ipopt")
 @dataclass(frozen=True, kw_only=True)
 class MPCSettings(PredictiveSettings):
     """See `MPC`."""
+
+    DERIVED: ClassVar = {"control_horizon": ("horizon", "blocking")}
 
     horizon: int | None
     control_horizon: int | None
@@ -48,7 +50,13 @@ class MPCSettings(PredictiveSettings):
 
     def completed(self, system: System) -> Self:
         """With the horizon, the weights and the input limits that were left out."""
-        inputs, outputs, horizon = system.inputs, system.outputs, self.steps(system)
+        inputs, outputs = system.inputs, system.outputs
+        horizon, moves = default_horizons(system) if self.horizon is None else (self.horizon, None)
+        if system.shortest_delay >= LONGEST_HORIZON:
+            raise ValueError(
+                f"A dead time of {system.shortest_delay} samples outlasts the longest horizon, "
+                f"{LONGEST_HORIZON}. Identify and control with a longer sample time."
+            )
         if horizon <= system.shortest_delay:
             raise ValueError(
                 f"A horizon of {horizon} ends before the dead time of {system.shortest_delay} "
@@ -58,6 +66,9 @@ class MPCSettings(PredictiveSettings):
         return replace(
             self,
             horizon=horizon,
+            control_horizon=moves
+            if self.control_horizon is None and self.blocking is None
+            else self.control_horizon,
             limits={
                 **(self.limits or {}),
                 **dict(zip(inputs.names, map(tuple, ranges), strict=True)),
@@ -66,8 +77,10 @@ class MPCSettings(PredictiveSettings):
             move_weights=inputs.named(self.input_move_weights(inputs)),
         )
 
-    def steps(self, system: System) -> int:
-        return default_horizon(system) if self.horizon is None else int(self.horizon)
+    @property
+    def steps(self) -> int:
+        """The horizon, once they are completed."""
+        return int(self.horizon or 0)
 
     def input_move_weights(self, inputs: SignalGroup) -> Array:
         default = MOVE_WEIGHT * inputs.spread**-2

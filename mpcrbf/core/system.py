@@ -94,7 +94,8 @@ class Noise:
     process: Array
     """The variance of a white error in each step."""
     drift: Array
-    """The variance of each step of the random walk that b follows."""
+    load_pole: Array
+    """The variance of w, and the pole, in b[k+1] = pole b[k] + w."""
     resolution: Array
     """The smallest change that the sensor shows."""
     gain: Array
@@ -109,12 +110,13 @@ class Noise:
     def white(cls, sensor: Array, process: Array, gain: Array) -> "Noise":
         """With no drift, and a fine sensor that is read at every sample."""
         none = np.zeros(len(sensor))
-        return cls(sensor, process, none, none, gain, none, none, interval=none + 1)
+        return cls(sensor, process, none, none + 1, none, gain, none, none, interval=none + 1)
 
     def offset_free(self) -> "Noise":
-        """For a controller: with enough drift to remove an offset that the data never showed."""
+        """For a controller: a load lasts, and drifts enough to explain any new offset."""
         least = SLOWEST_DRIFT**2 * (self.sensor / self.gain**2 + self.process / 9)
-        return replace(self, drift=np.maximum(QUIET_SHARE * self.drift, least))
+        drift = np.maximum(QUIET_SHARE * self.drift, least)
+        return replace(self, drift=drift, load_pole=np.ones(len(drift)))
 
 
 @dataclass(frozen=True)

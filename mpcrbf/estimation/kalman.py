@@ -1,8 +1,8 @@
 """The extended Kalman filter's two steps, as CasADi expressions in scaled signals.
 
-It estimates z = (the uncertain states, b, c), where b is the unmeasured disturbance. b follows a
-random walk, which is what makes control offset-free. c is coloured sensor noise, if there is any:
-it explains a part of each reading that a controller should not chase.
+It estimates z = (the uncertain states, b, c), where b is the unmeasured disturbance. In a
+controller b follows a random walk, which makes control offset-free. c is coloured sensor noise, if
+there is any: it explains a part of each reading that a controller should not chase.
 """
 
 from dataclasses import astuple, dataclass, fields
@@ -88,11 +88,14 @@ class SymbolicFilter:
         """z+ = f(z),    P+ = F P F' + the disturbances' share,    F = df/dz."""
         equations, estimated = self.equations, self.equations.estimated
         self.novelty = equations.novelty(self.x, u, d, self.theta)
-        at = equations.symbols()
+        at, pole = equations.symbols(), ca.SX.sym("pole", equations.outputs)
         after = equations.step(*at)
-        slope = jacobian(ca.vertcat(after[:estimated], at.b), ca.vertcat(at.x[:estimated], at.b))
-        linearised = ca.Function("linearised", [*at], [after, slope])
-        self.x, self.transition = linearised(self.x, u, d, self.b, self.theta)
+        slope = jacobian(
+            ca.vertcat(after[:estimated], pole * at.b), ca.vertcat(at.x[:estimated], at.b)
+        )
+        linearised = ca.Function("linearised", [*at, pole], [after, slope])
+        self.x, self.transition = linearised(self.x, u, d, self.b, self.theta, noise.load_pole)
+        self.b = noise.load_pole * self.b
         renewal = ca.SX(*self.transition.shape)
         if equations.coloured:
             pole, self.colour = noise.colour_pole, noise.colour_pole * self.colour

@@ -110,16 +110,24 @@ class Assembler:
     def _noise(self, candidates: Sequence[Candidate]) -> Noise:
         data = self.data
         by_output = {i: own for c in candidates for i, own in zip(c.outputs, c.noise, strict=True)}
-        *variances, colour_pole = np.array([by_output[i] for i in range(len(by_output))]).T
-        sensor, process, drift, colour = (
-            np.array(variances) * (data.targets.spread / data.outputs.spread) ** 2
+        fitted = np.array([by_output[i] for i in range(len(by_output))]).T
+        sensor, process, drift, load_pole, colour, colour_pole = fitted
+        size, resolution = (
+            (data.targets.spread / data.outputs.spread) ** 2,
+            _resolution(data.measured),
         )
-        resolution = _resolution(data.measured)
         # Rounding errs by this much, although a reading that stays on one level hides it.
-        sensor = np.maximum(sensor, resolution**2 / 12 - colour).clip(QUIETEST_SENSOR)
-        intervals = reading_intervals(data.measured)
+        least_sensor = np.maximum(resolution**2 / 12 - size * colour, QUIETEST_SENSOR)
         return Noise(
-            sensor, process, drift, resolution, np.ones(len(sensor)), colour, colour_pole, intervals
+            sensor=np.maximum(size * sensor, least_sensor),
+            process=size * process,
+            drift=size * drift,
+            load_pole=load_pole,
+            resolution=resolution,
+            gain=np.ones(len(sensor)),
+            colour=size * colour,
+            colour_pole=colour_pole,
+            interval=reading_intervals(data.measured),
         )
 
 

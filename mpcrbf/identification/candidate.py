@@ -14,6 +14,7 @@ class OutputNoise(NamedTuple):
     sensor: float
     process: float
     drift: float
+    load_pole: float
     colour: float = 0.0
     colour_pole: float = 0.0
 

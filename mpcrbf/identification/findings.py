@@ -11,15 +11,15 @@ from .channels.rungs import ChannelRungs, channel_rungs, linear_fit, shows_lead
 from .cores import each
 from .feedback import shows_feedback
 from .ladder import Rungs
-from .populations.rungs import JOINT, groups_of, population_rungs
+from .populations.rungs import groups_of, population_rungs
 from .records import Scaled, rows_in, thinned
 from .request import Request
+from .rung_names import CURVES, LINEAR, RUNGS
 from .training_data import TrainingData
 
 SEARCH_ROWS, SPARSE_SEARCH_ROWS, FEW_MOVES = 5000, 20_000, 20
 WORTH_SPREADING = 10_000
 """Rows times channels. With fewer, the search is over before more workers could help."""
-LINEAR, CURVES = "linear", "static curves"
 
 
 @dataclass(frozen=True)
@@ -79,13 +79,12 @@ class Findings:
         ladders = []
         for group, found in zip(groups, tried, strict=True):
             own = [channels[output] for output in group.outputs]
-            rungs: Rungs = {} if request.lags else {LINEAR: [rung.linear for rung in own]}
-            rungs |= {
-                name: [candidate] for name, candidate in found.items() if name.startswith(JOINT)
-            }
+            rungs: Rungs = {name: [candidate] for name, candidate in found.items()}
+            if not request.lags:
+                rungs[LINEAR] = [rung.linear for rung in own]
             if any(rung.curved is not rung.linear for rung in own):
                 rungs[CURVES] = [rung.curved for rung in own]
-            ladders.append(rungs | {name: [candidate] for name, candidate in found.items()})
+            ladders.append({name: rungs[name] for name in RUNGS if name in rungs})
         return cls(data, bool(lead), feedback, stable, channels, ladders)
 
 

@@ -9,19 +9,14 @@ from ..models.model import Model
 from ..models.review import Attempt, ChannelReview, Review
 from . import objections
 from .assembly import Assembler
-from .channels.delays import LONGEST_DELAY
 from .channels.responses import channel_reviews
-from .findings import CURVES, LINEAR, Findings, search_rows
+from .findings import Findings, search_rows
 from .ladder import Ladder
-from .populations.rungs import AVERAGED, FREE_RUN, JOINT, POPULATIONS
 from .records import rows_in, thinned
 from .request import Request
+from .rung_names import LINEAR_RUNGS, NETWORKS, RUNGS
 
-FINAL_ROWS, KEPT_ROWS = 100_000, 800
-LINEAR_RUNGS, NETWORKS = (
-    (LINEAR, JOINT, JOINT + FREE_RUN),
-    (POPULATIONS, POPULATIONS + FREE_RUN, AVERAGED),
-)
+FINAL_ROWS, KEPT_ROWS, LONG_DELAY = 100_000, 800, 200
 
 
 def finished(
@@ -37,7 +32,7 @@ def finished(
         findings.feedback,
     )
     asked_for_network = request.network or (request.populations or 1) > 1
-    best = ladder.best(NETWORKS if asked_for_network else (*LINEAR_RUNGS, CURVES, *NETWORKS))
+    best = ladder.best(NETWORKS if asked_for_network else RUNGS)
     linear = ladder.best(LINEAR_RUNGS)
     table = np.vstack([np.hstack([v, y]) for y, v in data.measured])
     rows = table[:: -(-len(table) // KEPT_ROWS)].round(4)
@@ -126,8 +121,8 @@ def _notes(
     )
     if unread := [name for driver, name in enumerate(names) if driver not in read]:
         yield f"No effect of {', '.join(unread)} stands out from the noise, so the model has none."
-    if any(channel.dead_time[0] >= LONGEST_DELAY - 1 for channel in model.review.channels):
+    if (delay := max(model.dynamics.narx.input_delays)) > LONG_DELAY:
         yield (
-            f"A dead time has reached the {LONGEST_DELAY} samples that are searched. Read the "
-            "record with a longer `dt`, or give `delays`."
+            f"A dead time of {delay} samples makes MPC large and slow. Keep one sample in "
+            f"{delay // 20}, and control at that rate."
         )

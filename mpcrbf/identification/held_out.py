@@ -28,7 +28,7 @@ class HeldOut:
     drivers: Array
     run: Array
     run_errors: Array
-    """Less their mean, which is mostly the luck of a load, and which a controller removes."""
+    """Less their mean, which under a load is mostly luck. The score counts them both ways."""
     innovations: Array
     normalised_innovations: Array
     errors: Array
@@ -87,7 +87,8 @@ class HeldOut:
         ahead = _geometric_mean(
             [one_step, *(_by_part(self.errors[:, n - 1]) for n in SCORED_STEPS)]
         )
-        return _geometric_mean([ahead, _by_part(self.run_errors)]) if stable else ahead
+        run = _geometric_mean([_by_part(self.run - self.y), _by_part(self.run_errors)])
+        return _geometric_mean([ahead, run]) if stable else ahead
 
     def calibration(self) -> Calibration:
         later = Calibration.of(self.normalised_errors).ratios[1:]

@@ -7,8 +7,9 @@ import numpy as np
 from ..core.checks import require_same_dt
 from ..data.dataset import Dataset
 from ..data.window import complete, held
+from .records import runs
 
-FEWEST_SAMPLES, FEWEST_AFTER_MOVE = 30, 5
+FEWEST_SAMPLES, FEWEST_AFTER_MOVE, FEWEST_IN_A_ROW = 30, 5, 8
 
 
 def experiments_of(data: Dataset | Sequence[Dataset]) -> list[Dataset]:
@@ -62,6 +63,14 @@ def _check_excitation(experiments: list[Dataset]) -> None:
         raise ValueError(
             f"Too few rows have a value for every one of {list(names)}: {len(table)}. "
             "If they are logged at different rates, read the file with a longer `dt`."
+        )
+    if (
+        max(np.diff(runs(complete(t[:, : -len(first.outputs)]))).max(initial=0) for t in tables)
+        < FEWEST_IN_A_ROW
+    ):
+        raise ValueError(
+            f"Too few samples in a row: {list(first.inputs + first.disturbances)} are never all "
+            f"known for {FEWEST_IN_A_ROW}. Fill their gaps, or use a longer `dt`."
         )
     table = (table - table.mean(axis=0)) / np.maximum(table.std(axis=0), 1e-300)
     for i, name in enumerate(names[: -len(first.outputs)]):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.linalg import block_diag, solve_discrete_are
 
-from mpcrbf.core.system import Noise
+from mpcrbf.core.system import QUIET_SHARE, Noise
 from mpcrbf.estimation.filter import KalmanFilter
 from mpcrbf.estimation.forecasting import Track, filtered, forecasts
 from mpcrbf.estimation.kalman import filter_numbers, filter_packing
@@ -17,8 +17,12 @@ NOISE = Noise(
     sensor=np.array([1e-3, 4e-3]),
     process=np.array([2e-4, 1e-4]),
     drift=np.array([5e-5, 2e-4]),
+    load_pole=np.ones(2),
     resolution=np.zeros(2),
     gain=np.ones(2),
+    colour=np.zeros(2),
+    colour_pole=np.zeros(2),
+    interval=np.ones(2),
 )
 
 
@@ -66,7 +70,7 @@ def assert_same(state, reference):
 
 def test_along_a_record_it_is_the_textbook_filter(system):
     (u, y), covariance = record(system), block_diag(np.eye(2), 0.01 * np.eye(2))
-    start = filter_numbers(np.array([0.5, -0.5, 0]), np.zeros(2), covariance)
+    start = filter_numbers(system, np.array([0.5, -0.5, 0]), np.zeros(2), covariance)
     states = filtered(system, Track(y, u, 0 * u), start).states
     reference = Textbook(system, np.array([0.5, -0.5, 0, 0]), covariance)
     for k, packed in enumerate(states):
@@ -82,7 +86,8 @@ def test_along_a_record_it_is_the_textbook_filter(system):
 
 
 def test_in_a_controller_it_is_the_textbook_filter_and_settles_on_riccatis_solution(system):
-    estimator, (u, y) = KalmanFilter(system), record(system, 400)
+    fitted = replace(system, noise=replace(NOISE, drift=NOISE.drift / QUIET_SHARE))
+    estimator, (u, y) = KalmanFilter(fitted), record(system, 400)
     estimator.reset(at_rest=True)
     estimator.state.covariance[:] = np.eye(4)[np.tril_indices(4)]
     reference = Textbook(system, np.zeros(4), np.eye(4))
@@ -99,3 +104,29 @@ def test_in_a_controller_it_is_the_textbook_filter_and_settles_on_riccatis_solut
     reference.p = solve_discrete_are(f.T, h.T, reference.q, np.diag(NOISE.sensor))
     reference.correct(h @ reference.z)
     assert_same(estimator.state, reference)
+
+
+def test_with_coloured_noise_it_is_the_textbook_filter_with_two_more_states(system):
+    colour, pole = np.array([3e-3, 1e-3]), np.array([0.8, 0.5])
+    noise = replace(NOISE, colour=colour, colour_pole=pole)
+    coloured = replace(system, equations=replace(system.equations, coloured=True), noise=noise)
+    (u, y), reference = (
+        record(system),
+        Textbook(system, np.zeros(6), block_diag(np.eye(4), np.diag(colour))),
+    )
+    reference.f, reference.q = (
+        block_diag(reference.f, np.diag(pole)),
+        block_diag(reference.q, np.diag(colour * (1 - pole**2))),
+    )
+    reference.g, reference.h = (
+        np.pad(reference.g, ((0, 2), (0, 0))),
+        np.hstack([reference.h, np.eye(2)]),
+    )
+    start = filter_numbers(coloured, np.zeros(3), np.zeros(2), np.eye(4))
+    for k, packed in enumerate(filtered(coloured, Track(y, u, 0 * u), start).states):
+        reference.predict(u[k])
+        reference.correct(y[k])
+        state = filter_packing(coloured.equations).views(packed)
+        np.testing.assert_allclose(
+            np.r_[state.x[:2], state.b, state.colour], reference.z, atol=1e-10
+        )

@@ -57,7 +57,7 @@ def test_feedback_in_a_log_is_not_taken_for_a_lead():
     assert relative_error(model, *loop_record(0.9, 1)) < 0.06
 
 
-def test_an_unstable_plant_needs_stable_false():
+def test_an_unstable_plant_is_forecast_well():
     data, truth = loop_record(1.05, 0, disturbance=0)
     forecast = identify(data, stable=False).predict(data, steps=10).mean
     assert np.sqrt(np.mean((forecast - truth)[50:] ** 2)) < 0.03 * truth.std()
@@ -117,6 +117,7 @@ def test_the_validation_view_has_every_panel(vusse_model, tmp_path):
         "Held-out free run": 2,
         "against horizon": 2,
         "Correlation": 2,
+        " -> ": 4,
         "Gain": 4,
     }.items():
         assert sum(panel in title for title in titles) == count
@@ -139,8 +140,8 @@ RANDOM = np.random.default_rng(0).normal(size=(400, 3))
         (np.arange(400) > 397, RANDOM[:, 0], "'u' has no excitation"),
         (RANDOM[:, 0], RANDOM[:, 1], r"no response to \['u'\]"),
         (
-            RANDOM[:, 0],
-            np.where(np.arange(400) % 2, np.nan, RANDOM[:, 1]),
+            np.where(np.arange(400) % 2, np.nan, RANDOM[:, 0]),
+            RANDOM[:, 1],
             "Too few samples in a row",
         ),
     ],

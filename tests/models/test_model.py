@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 from pathlib import Path
 
 import casadi as ca
@@ -43,6 +44,7 @@ def test_casadi_function_repeats_the_free_run(cstr_model, fresh):
 def test_training_windows_and_the_casadi_state_agree(cstr_data, lags):
     model = identify(cstr_data[:600], lags=lags, populations=2, delays={"qc": 1}, lead=False)
     core = model.dynamics.narx
+    (block,) = core.blocks
     y, u = (
         model.dynamics.outputs.scale(cstr_data.y[:40]),
         model.dynamics.inputs.scale(cstr_data.u[:40]),
@@ -55,7 +57,7 @@ def test_training_windows_and_the_casadi_state_agree(cstr_data, lags):
     inside = ((x > core.low) & (x < core.high)).all(axis=1)
     assert inside.sum() > 20
     np.testing.assert_allclose(
-        core.basis.predict(x, core.weights)[inside], targets[inside], atol=1e-10
+        block.basis.predict(x, block.weights)[inside], targets[inside], atol=1e-10
     )
 
 
@@ -110,11 +112,11 @@ def test_a_version_1_file_still_opens_whole(tmp_path):
     run = model.simulate(Dataset(u=[100] * 3 + [106] * 9, y=[0.088] * 12, dt=0.1), 3)
     assert run[[4, 11], 0] == pytest.approx([0.0890152, 0.1086808], rel=1e-5)
     model.save(tmp_path / "again.json")
-    assert _numbers(tmp_path / "again.json") == _numbers(sample)
+    assert _numbers(tmp_path / "again.json") >= _numbers(sample)
 
 
 def _numbers(path):
     """Every fractional number in a file, whatever its layout."""
     found = []
     json.loads(path.read_bytes(), parse_float=lambda text: found.append(float(text)))
-    return sorted(found)
+    return Counter(found)

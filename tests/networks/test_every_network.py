@@ -84,9 +84,10 @@ def test_any_network_serves_in_identify_and_mpc(cstr_data, tmp_path, name, refin
     identify(cstr_data[:1500], network=NETWORKS[name](), **fixed).save(tmp_path / "model.json")
     model = load_model(tmp_path / "model.json")
     core, x = model.dynamics.narx, np.array([0.3, 0.2, -0.1, 0.4])
+    (block,) = core.blocks
     after = core.equations.step(x[[0, 1, 3]], x[2], [], 0, core.theta)
-    assert float(after[0]) == pytest.approx(core.basis.predict(x[None], core.weights).item())
-    run = Scenario(CoolantCSTR(), {"mpc": MPC(model)}, {"CA": 0.09}, 15).run()["mpc"]
+    assert float(after[0]) == pytest.approx(block.basis.predict(x[None], block.weights).item())
+    run = Scenario(CoolantCSTR(), {"mpc": MPC(model.insist())}, {"CA": 0.09}, 15).run()["mpc"]
     assert not run.failure
     assert not any(status.solve_failed for status in run.statuses)
     if refine:

@@ -62,7 +62,16 @@ class ChannelCandidate(Candidate):
         structure, sensor = self.fit.structure, self.fit.sensor_variance
         noise, in_equation = structure.disturbances, sensor / structure.load_gain**2
         process, drift = in_equation * noise.process.exp, in_equation * noise.load.exp
-        return [OutputNoise(sensor, process, drift, sensor * noise.colour.exp, noise.colour_pole)]
+        return [
+            OutputNoise(
+                sensor,
+                process,
+                drift,
+                noise.load_pole,
+                sensor * noise.colour.exp,
+                noise.colour_pole,
+            )
+        ]
 
     @property
     def parameters(self) -> int:
@@ -72,9 +81,12 @@ class ChannelCandidate(Candidate):
         return replace(self, fit=self._refitted(self.fit.series.without_fold(fold))).block
 
     def on(self, records: list[Scaled]) -> "ChannelCandidate":
-        return replace(
-            self, records=records, fit=self._refitted(Series.of(records, self.outputs[0]))
+        series = (
+            ChannelFit.begin(Series.of(records, self.outputs[0]), self.fit.structure)
+            .predicting()
+            .series
         )
+        return replace(self, records=records, fit=self._refitted(series))
 
     def _refitted(self, series: Series) -> ChannelFit:
         """The dead times stay, and with them the shape of the block."""

@@ -1,6 +1,6 @@
 """Finding a channel's dead time by trying every one at once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,45 +11,62 @@ from ..linear_algebra import solve
 from .fit import ChannelFit
 from .structure import LOG_LAG, Bends, Channel, Numbers
 
-LONGEST_DELAY = 250
+LONGEST_DELAY = 1000
 """In samples. It is also at most a third of the longest experiment."""
-LAGS = (4.0, 20.0, 100.0)
+SMOOTH_TRIALS = 12
+LAGS = (4.0, 20.0, 100.0, 1000.0)
 """Tried beside the poles in hand, which may not have caught the channel's own yet."""
 
 
-def delay_bounds(fit_rows: int, given: int | None) -> Numbers:
-    """A dead time that the user gave is kept, to within a fraction of a sample."""
-    if given is not None:
-        return Numbers(low=given, high=given + 0.999)
-    return Numbers(low=0, high=min(LONGEST_DELAY, fit_rows // 3))
-
-
-def shapes(driver: int, delay: Numbers, bends: Bends) -> Iterator[Channel]:
+def shapes(driver: int, rows: int, given: int | None, bends: Bends) -> list[Channel]:
+    """For experiments of up to that many rows. A `given` dead time may only gain a fraction."""
+    delay = (
+        Numbers(low=0, high=min(LONGEST_DELAY, rows // 3))
+        if given is None
+        else Numbers(low=given, high=given + 0.999)
+    )
     plain = Channel(driver, delay, bends=bends)
-    return iter([plain, *(replace(plain, log_lag=LOG_LAG.at(np.log(lag))) for lag in LAGS)])
+    return [
+        plain,
+        *(replace(plain, log_lag=LOG_LAG.at(np.log(lag))) for lag in LAGS if 3 * lag < rows),
+    ]
 
 
 def best_delay(fit: ChannelFit, options: Sequence[Channel]) -> tuple[float, Channel]:
     """Of these shapes for one driver, in place of its present channel: the most deviance that any
     would explain, and that one at its dead time."""
-    residuals, best = _without(fit, options[0].driver), (-np.inf, options[0])
-    pulled, variance = (
-        fit.whitener.unwhiten_transposed(residuals),
-        residuals @ residuals / fit.rows + 1e-300,
+    residuals = _without(fit, options[0].driver)
+    trials = [
+        replace(option, delay=option.delay.at(delay))
+        for option in options
+        for delay in _likely_delays(fit, option, residuals)
+    ]
+    white = _centred(
+        fit.whitener(np.array([fit.whitener.columns(each)[0] for each in trials])), fit
     )
-    low, high = int(options[0].delay.low), int(options[0].delay.high)
-    for option in options:
-        signal = fit.whitener.columns(
-            replace(option, delay=replace(option.delay, values=np.zeros(1)))
-        )[0]
-        white = fit.whitener(signal[None])[0]
-        # A later copy of the signal has the same length, but for what falls off the record's end.
-        lengths = np.cumsum(_centred(white, fit) ** 2)[::-1][low : high + 1]
-        products = correlate(pulled, signal, method="fft")[len(signal) - 1 + low :][: len(lengths)]
-        explained = products**2 / (np.maximum(lengths, 0.1 * lengths[0]) + 1e-300) / variance
-        if (most := float(explained.max())) > best[0]:
-            best = most, replace(option, delay=option.delay.at(low + float(explained.argmax())))
-    return best
+    lengths = (white**2).sum(axis=1)
+    shares = (
+        (white @ residuals) ** 2
+        / (lengths + 1e-9 * lengths.max() + 1e-300)
+        / (residuals @ residuals + 1e-300)
+    )
+    return fit.rows * float(shares.max()), trials[int(shares.argmax())]
+
+
+def _likely_delays(fit: ChannelFit, channel: Channel, residuals: Array) -> list[int]:
+    """The peak of the cross-correlation, which finds a sharp response. A smooth one, which that may
+    miss, can be followed from the nearest of a few more."""
+    low, high = int(channel.delay.low), int(channel.delay.high)
+    at_once = replace(channel, delay=replace(channel.delay, values=np.zeros(1)))
+    signal = fit.series.channel_columns(at_once, at_rest=True)[0]
+    products = correlate(fit.whitener.unwhiten_transposed(residuals), signal, method="fft")
+    peak = low + int(np.abs(products[len(signal) - 1 + low : len(signal) + high]).argmax())
+    more = (
+        np.geomspace(low + 1, high + 1, SMOOTH_TRIALS).astype(int) - 1
+        if fit.series.has_few_steps
+        else [low]
+    )
+    return sorted({peak, *map(int, more)})
 
 
 def _without(fit: ChannelFit, driver: int) -> Array:
@@ -64,4 +81,4 @@ def _without(fit: ChannelFit, driver: int) -> Array:
 def _centred(white: Array, fit: ChannelFit) -> Array:
     """Less what the offsets can explain."""
     offsets = fit.white_columns[sum(channel.taps for channel in fit.structure.channels) :]
-    return np.asarray(white - solve(offsets @ offsets.T, offsets @ white) @ offsets)
+    return np.asarray(white - solve(offsets @ offsets.T, offsets @ white.T).T @ offsets)

@@ -17,11 +17,19 @@ NUDGE = 1e-6
 """For finite differences."""
 SETTLED = 5e-4
 """An iteration that lowers the deviance by less than this for each row is the last."""
+FEWEST_ROWS = 10
 EXACT = 1e-10
 """A mean square this small is rounding, and nothing is gained by lowering it."""
 MOST_KURTOSIS, STRETCH = 5.0, 512
+UNKNOWN_START = 3
+"""In parameters: a level, a slope and a load."""
 BLIND_ROW_PRICE = 2.0
-"""In deviance. A row that is not predicted at all is charged as Akaike charges a parameter."""
+"""In deviance. A row that is not predicted is charged at least as Akaike charges a parameter."""
+
+
+class TooFewRowsError(ValueError):
+    def __init__(self) -> None:
+        super().__init__("Too few samples in a row. Give a longer record, or one with fewer gaps.")
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,8 @@ class ChannelFit:
     def begin(cls, series: Series, structure: Structure) -> Self:
         order = len(structure.reflections) + 1 + len(structure.disturbances.colour)
         blind = series.blind_rows(structure.channels, order, structure.at_rest)
+        if (series.seen & ~blind).sum() < FEWEST_ROWS:
+            raise TooFewRowsError
         return cls(Whitener(series, structure, blind))
 
     @property
@@ -84,6 +94,15 @@ class ChannelFit:
         prior = self._prior_residuals
         return self.rows * float(np.log(self.mean_square)) + float(prior @ prior)
 
+    def predicting(self) -> Self:
+        """The same fit, on a series that expects the readings that it predicts."""
+        whitener, series = self.whitener, self.series
+        innovations = self.residuals * whitener.factor[0] / whitener.deviation_ratio
+        order = np.argsort(series.y[series.seen])
+        values, y = whitener.output.values[series.seen][order], series.y[series.seen][order]
+        expected = np.interp(whitener.output.values - innovations, values, y)
+        return type(self)(replace(whitener, series=replace(series, expected=expected)))
+
     @property
     def free_run_error(self) -> float:
         """Roughly: the RMSE of h(y) with no load estimated, about its mean in each stretch."""
@@ -98,6 +117,12 @@ class ChannelFit:
         return len(self.weights) + sum(map(len, self.structure.numbers))
 
     @property
+    def charged(self) -> int:
+        """A start that is not at rest is an unknown of its own. So if an output moves just after
+        the first step, that is put down to the step, and not to chance."""
+        return self.parameters + (0 if self.structure.at_rest else UNKNOWN_START)
+
+    @property
     def price(self) -> float:
         """Of a parameter, in Schwarz's criterion."""
         return float(np.log(self.series.seen.sum()))
@@ -109,17 +134,19 @@ class ChannelFit:
 
     @cached_property
     def bic(self) -> float:
-        """Schwarz's criterion. Blind rows count as average ones, so that all fits compare."""
+        """Schwarz's criterion. Blind rows count as predicted naively, so that all fits compare."""
         blind = float((self.series.seen & self.whitener.blind).sum())
         if self.rows < 2 * self.parameters:
             return np.inf
-        blind_cost = blind * (np.log(self.mean_square) + BLIND_ROW_PRICE)
+        blind_cost = blind * max(
+            np.log(self.mean_square) + BLIND_ROW_PRICE, np.log(self.series.naive_mean_square)
+        )
         # A dead time is the best of all those up to its own, one of which may fit by chance.
         # Errors with heavy tails make that likelier.
         chances = np.clip(self.kurtosis, 1, MOST_KURTOSIS) * sum(
             np.log1p(c.delay.value - c.delay.low) for c in self.structure.channels
         )
-        return float(self.deviance + blind_cost + self.price * self.parameters + 2 * chances)
+        return float(self.deviance + blind_cost + self.price * self.charged + 2 * chances)
 
     @cached_property
     def covariance(self) -> Array:

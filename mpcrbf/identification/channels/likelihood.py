@@ -17,7 +17,7 @@ import numpy as np
 from scipy.linalg.lapack import dpbtrf, dtbtrs
 
 from ...core.types import Array, Mask
-from .series import Series, filtered
+from .series import CurvedOutput, Series, filtered
 from .structure import Channel, Structure
 
 MISSING, BLIND = 1e6, 1e10
@@ -51,7 +51,7 @@ class Whitener:
     @cached_property
     def target(self) -> Array:
         """The left of the equation."""
-        return filtered(self.structure.denominator, self._curved_output[0])
+        return filtered(self.structure.denominator, self.output.values)
 
     @cached_property
     def offsets(self) -> Array:
@@ -69,27 +69,18 @@ class Whitener:
     def factor(self) -> Array:
         """The covariance's lower Cholesky factor, by diagonals, in units of the sensor's noise."""
         structure, noise = self.structure, self.structure.disturbances
-        sensor = np.convolve(structure.denominator, self._disturbance_poles)
-        width, to_equation = len(sensor), structure.load_gain**-2
-        white = np.where(self.series.seen, self._curved_output[1] ** 2, MISSING) * self.series.live
-        # Entry (k + d, k) is the sum over i of sensor[i] sensor[i + d] white[k - i].
-        recent, products = np.zeros((width, len(white))), np.zeros((width, width))
-        for i, coefficient in enumerate(sensor):
-            recent[i, i:], products[i, : width - i] = (
-                white[: len(white) - i],
-                coefficient * sensor[i:],
-            )
-        bands = recent.T @ products
-        for variance, polynomial in (
-            (
-                noise.colour.exp * (1 - noise.colour_pole**2),
-                np.convolve(structure.denominator, [1, -noise.load_pole]),
-            ),
-            (noise.process.exp * to_equation, self._disturbance_poles),
-            (noise.load.exp * to_equation, np.array([1, -noise.colour_pole])),
-        ):
-            lags = np.correlate(polynomial, polynomial, "full")[len(polynomial) - 1 :]
-            bands[:, : len(lags)] += variance * lags
+        series, a, to_equation = self.series, structure.denominator, structure.load_gain**-2
+        sensor = np.convolve(a, self._disturbance_poles)
+        width, renewal = len(sensor), 1 - noise.colour_pole**2
+        others = (
+            noise.colour.exp * renewal * _products(np.convolve(a, [1, -noise.load_pole]), width)
+            + noise.process.exp * to_equation * _products(self._disturbance_poles, width)
+            + noise.load.exp * to_equation * _products([1, -noise.colour_pole], width)
+        )
+        white = np.where(series.seen, self.output.noise_gain, MISSING) * series.live
+        bands = (
+            _recent(white, width) @ _products(sensor, width) + _recent(series.live, width) @ others
+        )
         bands[:, 0] = bands[:, 0] * (1 + ROUNDING) + BLIND * self.blind
         factor, failed = dpbtrf(bands.T, lower=1, overwrite_ab=1)
         if failed:
@@ -99,7 +90,7 @@ class Whitener:
     @cached_property
     def deviation_ratio(self) -> float:
         """The innovations' typical deviation in y over the white sensor noise's."""
-        logs = np.log(self.factor[0] / self._curved_output[1])
+        logs = np.log(self.factor[0] / self.output.slopes)
         return float(np.exp(self.row_weights @ logs / self.row_weights.sum()))
 
     @cached_property
@@ -114,6 +105,21 @@ class Whitener:
         return np.convolve(load, [1, -noise.colour_pole]) if len(noise.colour) else load
 
     @cached_property
-    def _curved_output(self) -> tuple[Array, Array | float]:
-        """h(y), and its slope."""
+    def output(self) -> CurvedOutput:
         return self.series.curved_output(self.structure.output_bends)
+
+
+def _products(polynomial: Array | list[float], width: int) -> Array:
+    """Entry (i, d) is p[i] p[i + d]. The covariance of a moving average at rows k + d and k is the
+    sum over i of that, times the variance at row k - i."""
+    padded, ages = np.zeros(2 * width), np.arange(width)
+    padded[: len(polynomial)] = polynomial
+    return np.asarray(padded[:width, None] * padded[ages[:, None] + ages])
+
+
+def _recent(variances: Array, width: int) -> Array:
+    """Entry (k, i) is the variance at row k - i."""
+    recent = np.zeros((width, len(variances)))
+    for age, row in enumerate(recent):
+        row[age:] = variances[: len(variances) - age]
+    return recent.T

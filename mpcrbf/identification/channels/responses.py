@@ -13,7 +13,7 @@ from .structure import Structure
 
 ENDS = np.array([0.0, -1.96, 1.96])
 """An estimate and its 95% interval, in deviations."""
-DRAWN_POINTS, MOST_STEPS = 120, 5000
+DRAWN_POINTS, MOST_STEPS = 120, 20_000
 SETTLED, LARGEST_GROWTH = 0.05, 20.0
 """A response has settled within this share of its peak. An unstable one is drawn this far."""
 

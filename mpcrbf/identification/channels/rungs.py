@@ -9,7 +9,7 @@ from ..request import Request
 from .candidate import ChannelCandidate
 from .fit import ChannelFit
 from .pruning import with_whole_delays
-from .search import ITERATIONS, ChannelSearch
+from .search import ChannelSearch
 from .series import Series
 
 LEAD_GAIN = 0.95
@@ -33,18 +33,19 @@ def linear_fit(records: list[Scaled], request: Request, output: int) -> ChannelF
 def shows_lead(records: list[Scaled], request: Request, output: int, fit: ChannelFit) -> bool:
     """Whether a row's own drivers explain much that `fit` leaves of its output."""
     search, channels = _search(causal(records, lead=True), request, output), fit.structure.channels
-    if not channels:
-        trial = search.first()
-    else:
-        shifted = (
-            replace(c, taps=c.taps + 1)
-            if c.delay.value < 1
-            else replace(c, delay=c.delay.at(c.delay.value + 1))
-            for c in channels
-        )
-        start = ChannelFit.begin(search.series, replace(fit.structure, channels=tuple(shifted)))
-        trial = start.refined(ITERATIONS, fit.bic)
-    return trial.bic < fit.bic and trial.mean_square < LEAD_GAIN**2 * fit.mean_square
+    shifted = tuple(
+        replace(c, taps=c.taps + 1)
+        if c.delay.value < 1
+        else replace(c, delay=c.delay.at(c.delay.value + 1))
+        for c in channels
+    )
+    trials = search.first(), search.fitted(replace(fit.structure, channels=shifted), fit.bic)
+    return any(
+        trial.bic < fit.bic
+        and trial.mean_square < LEAD_GAIN**2 * fit.mean_square
+        and any(channel.delay.value < 1 for channel in trial.structure.channels)
+        for trial in filter(None, trials)
+    )
 
 
 def channel_rungs(

@@ -1,13 +1,13 @@
 """Growing one output's structure a step at a time, for as long as Schwarz's criterion falls."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from .delays import best_delay, delay_bounds, shapes
-from .fit import EXACT, ChannelFit
+from .delays import best_delay, shapes
+from .fit import EXACT, ChannelFit, TooFewRowsError
 from .pruning import pruned
 from .series import Series
 from .structure import (
@@ -43,20 +43,22 @@ class ChannelSearch:
         innovations, feedback no longer passes for a response."""
         stable = Structure(Numbers(low=-STABLE, high=STABLE)).with_poles(np.array([0.9]))
         alone = ChannelFit.begin(self.series, stable).refined(5)
-        starts = [ChannelFit.begin(self.series, replace(alone.structure, at_rest=True)), alone]
-        options = [
-            alone,
-            *(self._fitted(s) for start in starts for s in self._found_anew(start, stable)),
-        ]
-        return min(options, key=lambda fit: fit.bic)
+        # A load can pass for the response to slow steps, so that is also sought without one.
+        quiet = Disturbances(load=LOG_RATIO.at(-np.inf), process=LOG_RATIO.at(-np.inf))
+        from_rest = self.series.has_few_steps
+        others = [replace(stable.with_poles(np.empty(0)), disturbances=quiet, at_rest=from_rest)]
+        others += [replace(alone.structure, at_rest=True)] * from_rest
+        starts = [alone, *(ChannelFit.begin(self.series, other) for other in others)]
+        found = (structure for start in starts for structure in self._found_anew(start, stable))
+        return _best(alone, map(self.fitted, found))
 
     def linear(self, start: ChannelFit) -> ChannelFit:
         moves = [
             self._other_delays,
+            _colour,
             _own_lags,
             _more_poles,
             _more_zeros,
-            _colour,
             _fewer_poles,
             _only_own_lags,
             _other_start,
@@ -65,9 +67,11 @@ class ChannelSearch:
 
     def curved(self, linear: ChannelFit) -> ChannelFit:
         """It may come back straight."""
-        bent = self._climb(linear, [self._even_responses, self._input_curves, _output_curve])
+        self.series = (start := linear.predicting()).series
+        bent = self._climb(start, [self._even_responses, self._input_curves, _output_curve])
         if not bent.structure.curved:
             return linear
+        self.series = (bent := bent.predicting()).series
         # What stood in for the curves may now be needless, and what they hid may show.
         moves = [
             _fewer_poles,
@@ -84,8 +88,12 @@ class ChannelSearch:
         free = replace(stable.structure.reflections, low=-np.inf, high=np.inf)
         if np.abs(stable.structure.reflections.values).max(initial=0) < 0.99:
             return stable
-        trial = self._fitted(replace(stable.structure, reflections=free))
-        if trial.bic < stable.bic - 2 * stable.price and np.abs(trial.structure.poles).max() > 1:
+        trial = self.fitted(replace(stable.structure, reflections=free))
+        if (
+            trial
+            and trial.bic < stable.bic - 2 * stable.price
+            and abs(trial.structure.poles).max() > 1
+        ):
             return self.linear(trial)
         return stable
 
@@ -95,11 +103,11 @@ class ChannelSearch:
             before = best
             for move in moves:
                 options = [
-                    self._fitted(structure, best.bic)
+                    self.fitted(structure, best.bic)
                     for number, structure in enumerate(move(best))
                     if self._is_new(move.__name__, number, structure.outline)
                 ]
-                best = min([best, *options], key=lambda fit: fit.bic)
+                best = _best(best, options)
         return best
 
     def _is_new(self, *key: object) -> bool:
@@ -107,25 +115,30 @@ class ChannelSearch:
         self.tried.add(key)
         return new
 
-    def _fitted(self, structure: Structure, to_beat: float = np.inf) -> ChannelFit:
-        fit = ChannelFit.begin(self.series, structure)
-        # Pruning may yet refund a parameter in every channel.
-        within_reach = to_beat + fit.price * len(structure.channels)
-        fit = fit.refined(ITERATIONS, within_reach)
-        fit = ChannelFit.begin(self.series, fit.structure)  # other rows are blind if a delay moved
-        return pruned(fit, ITERATIONS) if fit.bic < within_reach else fit
+    def fitted(self, structure: Structure, to_beat: float = np.inf) -> ChannelFit | None:
+        """None if it leaves too few rows to fit, or its covariance is lost in rounding."""
+        try:
+            fit = ChannelFit.begin(self.series, structure)
+            # Pruning may yet refund a parameter in every channel.
+            within_reach = to_beat + fit.price * len(structure.channels)
+            fit = fit.refined(ITERATIONS, within_reach)
+            fit = ChannelFit.begin(self.series, fit.structure)  # a moved delay blinds other rows
+            return pruned(fit, ITERATIONS) if fit.bic < within_reach else fit
+        except (TooFewRowsError, np.linalg.LinAlgError):
+            return None
 
     def _found(self, fit: ChannelFit, driver: int, bends: Bends) -> tuple[float, Channel]:
         longest = max(end - start for start, end in self.series.experiments)
-        return best_delay(
-            fit, list(shapes(driver, delay_bounds(longest, self.delays[driver]), bends))
-        )
+        return best_delay(fit, shapes(driver, longest, self.delays[driver], bends))
 
     def _found_anew(self, fit: ChannelFit, plain: Structure) -> Iterator[Structure]:
         """Every driver at its likeliest dead time, from a slow lag and from the one it suggests."""
         found = [self._found(fit, driver, Bends()) for driver in range(len(self.delays))]
         channels = tuple(replace(channel, log_lag=LOG_LAG) for _, channel in found)
-        yield replace(fit.structure, channels=channels)
+        if len(fit.structure.reflections):
+            yield replace(fit.structure, channels=channels)
+            if self.series.has_few_steps and any(len(channel.log_lag) for _, channel in found):
+                yield replace(fit.structure, channels=tuple(channel for _, channel in found))
         lag = max(found, key=lambda each: each[0])[1].log_lag.exp or 2.0
         yield replace(
             plain.with_poles(np.array([1 - 1 / lag])),
@@ -179,9 +192,15 @@ class ChannelSearch:
             yield replace(fit.structure, channels=tuple(freed.get(c.driver, c) for c in channels))
 
 
+def _best(incumbent: ChannelFit, others: Iterable[ChannelFit | None]) -> ChannelFit:
+    return min([incumbent, *filter(None, others)], key=lambda fit: fit.bic)
+
+
 def _output_curve(fit: ChannelFit) -> Iterator[Structure]:
     structure = fit.structure
     pieces = len(structure.output_bends.numbers)
+    if fit.series.moves.sum() < 3:
+        return  # along a step or two, a curve cannot be told from the dynamics
     for finer in (2 * pieces,) if pieces else (1, 3):
         if finer <= MOST_PIECES and structure.channels:
             yield replace(structure, output_bends=structure.output_bends.like(finer, rising=True))
@@ -269,7 +288,8 @@ def _colour(fit: ChannelFit) -> Iterator[Structure]:
 
 
 def _other_start(fit: ChannelFit) -> Iterator[Structure]:
-    yield replace(fit.structure, at_rest=not fit.structure.at_rest)
+    if fit.series.has_few_steps:
+        yield replace(fit.structure, at_rest=not fit.structure.at_rest)
 
 
 def _by_speed(structure: Structure) -> Poles:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.signal import lfilter
@@ -14,8 +15,17 @@ from .structure import MOST_ORDER, Bends, Channel
 
 SPACER = MOST_ORDER + 2
 """Empty rows before each experiment, so that no polynomial reaches from one into the next."""
-HELD_OUT_WEIGHT = 0.01
-"""Not 0: a record with one step has one fold that shows the response, and no other to learn it."""
+FEW_STEPS = 10
+ONLY_WITNESS = 0.01
+"""The weight of a held-out fold where steps are few: it may be the only one to show a response."""
+
+
+class CurvedOutput(NamedTuple):
+    """h(y), its slope, and what it multiplies the variance of the sensor's noise by."""
+
+    values: Array
+    slopes: Array | float
+    noise_gain: Array | float
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +41,9 @@ class Series:
     """Each row's number in its experiment; negative in a spacer."""
     weights: Array
     """Of each row in the likelihood."""
+    expected: Array
+    """A prediction of each reading. An output curve's slope there scales the sensor's noise: were
+    it taken at the reading itself, a curve could gain likelihood by bending with the noise."""
 
     @classmethod
     def of(cls, records: Sequence[Scaled], output: int) -> "Series":
@@ -40,7 +53,8 @@ class Series:
 
         seen = joined([~np.isnan(y[:, output]) for y, _ in records], False) > 0
         return cls(
-            y=joined([interpolated(y[:, output]) for y, _ in records], 0),
+            y=(filled := joined([interpolated(y[:, output]) for y, _ in records], 0)),
+            expected=np.roll(filled, 1),
             drivers=np.asfortranarray(joined([np.nan_to_num(held(v)) for _, v in records], 0)),
             seen=seen,
             known=joined([~np.isnan(v) for _, v in records], True) > 0,
@@ -51,7 +65,7 @@ class Series:
     def without_fold(self, fold: int) -> "Series":
         weights = self.weights.copy()
         for start, end in self.experiments:
-            weights[start:end][fold_rows(end - start, fold)] = HELD_OUT_WEIGHT
+            weights[start:end][fold_rows(end - start, fold)] = ONLY_WITNESS * self.has_few_steps
         return replace(self, weights=weights)
 
     @cached_property
@@ -82,10 +96,31 @@ class Series:
         return np.column_stack([values.min(axis=0), values.max(axis=0)])
 
     @lru_cache(maxsize=4)  # noqa: B019 - a few rows of one record; most trials keep the curve
-    def curved_output(self, bends: Bends) -> tuple[Array, Array | float]:
-        """h(y), and its slope."""
+    def curved_output(self, bends: Bends) -> CurvedOutput:
         curve = bends.curve(*self.output_range)
-        return (curve(self.y) * self.live, curve.slope(self.y)) if curve else (self.y, 1.0)
+        if curve is None:
+            return CurvedOutput(self.y, 1.0, 1.0)
+        return CurvedOutput(
+            curve(self.y) * self.live, curve.slope(self.y), curve.slope(self.expected) ** 2
+        )
+
+    @cached_property
+    def naive_mean_square(self) -> float:
+        """Of taking each reading to be the last one, or else the mean."""
+        readings = self.y[self.seen]
+        return float(min(np.mean(np.diff(readings) ** 2), np.var(readings))) + 1e-300
+
+    @cached_property
+    def moves(self) -> Indices:
+        """How often each driver changes."""
+        return np.asarray(
+            ((np.diff(self.drivers, axis=0) != 0) & (self.age[1:, None] > 0)).sum(axis=0)
+        )
+
+    @property
+    def has_few_steps(self) -> bool:
+        """Only then is it worth assuming a start from rest, which is seldom quite true."""
+        return bool(self.moves.min() < FEW_STEPS)
 
     def through_curve(self, channel: Channel) -> Array:
         values = self.drivers[:, channel.driver]

@@ -10,7 +10,7 @@ from ...core.types import Array
 from ...models.block import Block, extent_of
 from ...networks.basis import Basis, is_linear
 from ..candidate import Candidate, OutputNoise
-from ..records import Scaled, selected, without_fold
+from ..records import FOLDS, Scaled, selected, without_fold
 from .fit import Fit
 from .refinement import relaxed
 from .search import BRIEF
@@ -40,18 +40,26 @@ class PopulationCandidate(Candidate):
         noise = self.fit.observer.variances
         noise = self.trainer.tracking(self.fit).observer.variances if noise.free_run else noise
         return [
-            OutputNoise(*own) for own in zip(noise.sensor, noise.process, noise.load, strict=True)
+            OutputNoise(*own)
+            for own in zip(noise.sensor, noise.process, noise.load, noise.load_pole, strict=True)
         ]
 
     @property
     def parameters(self) -> int:
         return len(self.fit.parameters)
 
+    @cached_property
+    def testable(self) -> bool:
+        """Whether each fold leaves enough whole windows to refit it."""
+        window = self.fit.segments.window
+        rests = (self._trainer_on(without_fold(self.records, fold)) for fold in range(FOLDS))
+        return all(rest.segments(window).whole.sum() > window.size + 2 for rest in rests)
+
     def without_fold(self, fold: int) -> Block:
         rest = self._trainer_on(without_fold(self.records, fold))
         segments = rest.segments(self.fit.segments.window, max(SEGMENT, self.fit.segments.steps))
-        if segments.whole.sum() <= segments.window.size + 2:
-            raise ValueError("Too few samples in a row to check a model on. Give longer records.")
+        if not self.testable:
+            raise ValueError("Too few samples in a row to check a network on. Give longer records.")
         if self.recipe:
             return self._block_of(
                 Fit.begin(segments, *self.recipe(*segments.measured()), rest.variances)

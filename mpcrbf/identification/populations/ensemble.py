@@ -20,7 +20,10 @@ from .search import FULL
 from .segments import Segments
 from .training import SHARP, SMOOTH, Trainer
 
-MEMBERS, MEMBER_POPULATIONS, DISTILLED_POPULATIONS = 8, 3, 8
+MEMBERS, MEMBER_POPULATIONS, DISTILLED_POPULATIONS = 12, 3, 4
+"""A larger distilled network copies the runs as well, but goes astray once a filter corrects it."""
+MOST_DRIVERS = 2
+"""With more, the mirrored records pair the drivers in ways of which the members know nothing."""
 SLOW_FILTER = 16.0
 """In samples. It gives some members a memory that their lags do not."""
 SETTLING_ROWS = 100

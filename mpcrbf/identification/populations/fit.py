@@ -46,7 +46,11 @@ class Fit:
 
     def retuned(self) -> "Fit":
         """With likelier variances, and the observer that suits them and the present weights."""
-        return self.on(self.segments, self.observer.likelier_variances(self.innovations))
+        if (variances := self.observer.variances).free_run:
+            return self.on(self.segments, variances.times(self.mean_square))
+        # Their common size is known at once, and the smoother is left with their ratios.
+        ratios = self.observer.likelier_variances(self.innovations / np.sqrt(self.mean_square))
+        return self.on(self.segments, ratios.times(self.mean_square))
 
     def moved(self, change: Array) -> "Fit":
         weights, tunable = np.split(self.parameters + change, [self.weights.size])

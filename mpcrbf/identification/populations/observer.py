@@ -14,8 +14,8 @@ from ...core.types import Array
 from ...networks.basis import Basis
 from .segments import Segments
 
-MISSING = 1e12
-"""The variance of a reading that is not there."""
+MISSING, QUIETEST = 1e12, 1e-12
+"""The variance of a reading that is not there, and the least of one that is."""
 START = 24
 """Steps in which a free run finds its start. After them it has no gains."""
 LARGEST_UPDATE, LEAST_SHARE = 10.0, 1e-7
@@ -35,6 +35,10 @@ class Variances:
     @property
     def free_run(self) -> bool:
         return not self.load.any()
+
+    def times(self, factors: Array) -> "Variances":
+        sensor = np.maximum(factors * self.sensor, QUIETEST)
+        return Variances(sensor, factors * self.process, factors * self.load, self.load_pole)
 
     def for_free_run(self) -> "Variances":
         return replace(self, process=0 * self.process, load=0 * self.load)

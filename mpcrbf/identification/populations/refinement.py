@@ -43,7 +43,7 @@ class Work:
 
 def refine(fit: Fit, rounds: int, work: Work, stable: bool) -> Fit:
     """The iterate of least error. Each round renews the observer, and then takes a few steps."""
-    best = fit = _retuned(fit)
+    best = fit = fit.retuned()
     for number in range(rounds):
         work.spent += work.per_round(fit.segments.y.size, len(fit.parameters))
         before = fit.error
@@ -54,20 +54,11 @@ def refine(fit: Fit, rounds: int, work: Work, stable: bool) -> Fit:
             if (better := problem.improve(stable)) is None:
                 break
             fit = better
-        fit = _retuned(fit)
+        fit = fit.retuned()
         best = min(fit, best, key=lambda each: each.error)
         if abs(fit.error / before - 1) < SETTLED:
             break
     return best
-
-
-def _retuned(fit: Fit) -> Fit:
-    """A free run has one variance for each output, which is simply that of its errors."""
-    if not (variances := fit.observer.variances).free_run:
-        return fit.retuned()
-    return fit.on(
-        fit.segments, replace(variances, sensor=variances.sensor * fit.mean_square + 1e-14)
-    )
 
 
 def relaxed(fit: Fit, steps: int, stable: bool) -> Fit:

@@ -14,12 +14,13 @@ from ...networks.network import Network
 from ..channels.candidate import ChannelCandidate
 from ..records import Scaled, selected
 from ..request import Request
+from ..rung_names import AVERAGED, FREE_RUN, JOINT, ONE_STEP, POPULATIONS
 from .candidate import PopulationCandidate
-from .ensemble import MEMBER_POPULATIONS, MEMBERS, Ensemble
+from .ensemble import MEMBER_POPULATIONS, MEMBERS, MOST_DRIVERS, Ensemble
 from .fit import Fit
 from .observer import Variances
 from .search import FULL, MOST_DRIVER_LAGS, WORTHWHILE, PopulationSearch
-from .training import SMOOTH, Trained, Trainer
+from .training import SMOOTH, Trained, Trainer, least_squares
 
 MOST_OUTPUTS = 3
 """Of one network: its parameters grow with the square of its outputs."""
@@ -29,10 +30,10 @@ LOAD_GAIN = 0.97
 """If tracking a load lowers a free run's error this far, a load may have misled its fit."""
 WITHIN_REACH, NOISE_ALONE = 1.15, 1.05
 """Errors within these factors: a refit may yet close the gap; there is nothing left to explain."""
+QUIET = 0.06
+"""In spreads. Larger errors may be white and yet no noise, as when a plant switches."""
 SCARCE = 1.4
 """How many times larger a block's error is when it is left out of the fit."""
-AVERAGED = "populations, averaged"
-JOINT, POPULATIONS, FREE_RUN = "linear, joint", "populations", ", free run"
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,8 @@ class Group:
 
     @property
     def explained(self) -> bool:
-        """Whether the channel models run as close to the data as any filter can predict them."""
-        return self.free_run_error < NOISE_ALONE * self.innovation_size
+        """Whether the channel models run as close to quiet data as their filters predict them."""
+        return self.free_run_error < min(NOISE_ALONE * self.innovation_size, QUIET)
 
 
 def groups_of(channels: Sequence[ChannelCandidate], drivers: int, together: bool) -> list[Group]:
@@ -116,6 +117,10 @@ def population_rungs(
     trained, start = {JOINT: linear}, replace(start, delays=linear.window.delays)
     to_beat = linear.score if trainer.free_run else min(linear.score, group.innovation_size)
     found = {}
+    if trainer.free_run and not request.one_network:
+        found[ONE_STEP] = candidate(
+            trainer.one_step(start.delays, len(group.outputs)), least_squares
+        )
     if request.network:
         found[POPULATIONS] = _users_network(
             candidate, trainer, start, request.network, request, signals
@@ -123,12 +128,15 @@ def population_rungs(
     elif request.populations != 1 and (first := search.first(start, request.populations)):
         if request.populations or first.score < WORTHWHILE * to_beat:
             trained[POPULATIONS] = search.grown(first, request.populations)
-        scarce = SCARCE * first.error < first.score < min(to_beat, group.free_run_error)
-        affordable = search.within_budget(start, MEMBER_POPULATIONS, MEMBERS * FULL)
+        scarce = SCARCE * first.error < min(first.score, linear.error, group.free_run_error)
+        affordable = len(group.drivers) <= MOST_DRIVERS and search.within_budget(
+            start, MEMBER_POPULATIONS, MEMBERS * FULL
+        )
         if scarce and affordable and trainer.free_run and not request.one_network:
             found[AVERAGED] = Ensemble.around(candidate(first.fit))
     fits = (pair for name, each in trained.items() for pair in _fits(name, each, trainer, group))
-    return {name: candidate(fit) for name, fit in fits} | found
+    found |= {name: candidate(fit) for name, fit in fits}
+    return {name: each for name, each in found.items() if request.one_network or each.testable}
 
 
 def _fits(name: str, trained: Trained, trainer: Trainer, group: Group) -> Iterator[tuple[str, Fit]]:
@@ -200,7 +208,6 @@ def _window(group: Group, request: Request) -> Window:
 
 def _variances(group: Group) -> Variances:
     """Networks have no coloured noise. It starts as white, and the lags take up the rest."""
-    sensor, process, load, colour, _ = np.array([each.noise[0] for each in group.channels]).T
-    poles = np.array([each.fit.structure.disturbances.load_pole for each in group.channels])
+    sensor, process, load, poles, colour, _ = np.array([each.noise[0] for each in group.channels]).T
     sensor = sensor + colour
     return Variances(sensor, process.clip(1e-3 * sensor), load.clip(1e-6 * sensor), poles)

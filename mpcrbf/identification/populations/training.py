@@ -27,7 +27,9 @@ CRISP = 0.9
 BOLDNESS, UNHARMED = (0.5, 0.3, 0.15, 0.05), 1.5
 """How far a split parts the log gates over the data, and by what factor it may raise the error.
 Local models can be large and cancel, so even a slight change of the gates may upset a run."""
+ARX_LAGS = (2, 4, 6)
 RIDGES = (1e-7, 1e-3, 1.0, 100.0)
+PROCESS_RATIOS = (1e-3, 1.0, 100.0)
 MIXTURE_ROWS, TUNING_ROUNDS = 8000, 5
 
 
@@ -76,6 +78,20 @@ class Trainer:
 
     def linear(self, window: Window, rounds: int) -> Trained:
         return self.with_basis(self.segments(window), Gates.single(window.size), rounds)
+
+    def one_step(self, delays: tuple[int, ...], outputs: int) -> Fit:
+        """The classical ARX model, of the order that Akaike's criterion prefers. Its free run is
+        biased by noise, but a short record misleads it less than it does a free run's fit."""
+
+        def fitted(lags: int) -> tuple[float, Fit]:
+            segments = self.segments(Window((lags,) * outputs, (lags,) * len(delays), delays))
+            x, y = segments.measured()
+            basis, weights = least_squares(x, y)
+            errors = np.var(y - basis.predict(x, weights), axis=0) + 1e-14
+            criterion = np.log(errors).mean() + 2 * len(weights) / max(len(x) - len(weights), 1e-9)
+            return criterion, Fit.begin(segments, basis, weights, self.variances.for_free_run())
+
+        return min(map(fitted, ARX_LAGS), key=lambda option: option[0])[1]
 
     def blended(self, window: Window, populations: int, widening: float, rounds: int) -> Trained:
         segments = self.segments(window)
@@ -145,13 +161,13 @@ class Trainer:
 
     def tracking(self, fit: Fit) -> Fit:
         """The same network behind a filter that tracks a load, with the likeliest variances."""
-        segments, error = (
-            self.segments(fit.segments.window),
-            fit.observer.variances.sensor * fit.mean_square,
+        segments, sensor = self.segments(fit.segments.window), self.variances.sensor
+        starts = (
+            replace(self.variances, process=ratio * sensor, load=1e-3 * ratio * sensor)
+            for ratio in PROCESS_RATIOS
         )
-        slight = replace(self.variances, sensor=error, process=1e-3 * error, load=1e-6 * error)
         fit = min(
-            (fit.on(segments, start) for start in (self.variances, slight)), key=lambda f: f.error
+            (fit.on(segments, start) for start in (self.variances, *starts)), key=lambda f: f.error
         )
         for _ in range(TUNING_ROUNDS):
             fit = fit.retuned()
@@ -186,6 +202,11 @@ def mixture_of(x: Array, y: Array, populations: int, seed: int, floor: float) ->
     z = subsample(np.hstack([x, y]), MIXTURE_ROWS, rng)
     em = EM(x.shape[1], max_iter=20, tol=1e-2, floor=floor)
     return em.run(z, em.start(z, populations, rng))[0]
+
+
+def least_squares(x: Array, y: Array) -> tuple[Basis, Array]:
+    basis = Gates.single(x.shape[1])
+    return basis, ridge_path(basis, x, y)[0]
 
 
 def ridge_path(basis: Basis, x: Array, y: Array) -> list[Array]:

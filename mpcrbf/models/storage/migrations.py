@@ -24,7 +24,8 @@ def _untagged(value: Any) -> Any:
 
 
 def _model_from_1(old: Document) -> Document:
-    validation, physics, none = old["validation"], old["physics"], [0] * len(old["y"]["names"])
+    validation, physics = old["validation"], old["physics"]
+    none, one = ([value] * len(old["y"]["names"]) for value in (0, 1))
     dynamics = {
         "kind": "learned",
         "inputs": old["u"],
@@ -34,7 +35,8 @@ def _model_from_1(old: Document) -> Document:
         "stable": validation["freely"],
         "narx": _narx_from_1(old["recurrence"], old["mixture"]),
         "mixture": old["mixture"],
-        "noise": old["noise"] | {"colour": none, "colour_pole": none, "interval": [1] * len(none)},
+        "noise": old["noise"]
+        | {"load_pole": one, "colour": none, "colour_pole": none, "interval": one},
         "objections": [],
         "calibration": {"ratios": validation["stretch"]},
     }

@@ -128,6 +128,7 @@ NOISE = part(
     sensor=("sensor", ARRAY),
     process=("process", ARRAY),
     drift=("drift", ARRAY),
+    load_pole=("load_pole", ARRAY),
     resolution=("resolution", ARRAY),
     gain=("gain", ARRAY),
     colour=("colour", ARRAY),

@@ -11,8 +11,8 @@ from .channels.rungs import ChannelRungs, channel_rungs, linear_fit, shows_lead
 from .cores import each
 from .feedback import shows_feedback
 from .ladder import Rungs
-from .populations.rungs import groups_of, population_rungs
-from .records import Scaled, rows_in, thinned
+from .populations.rungs import Networks, groups_of, population_rungs
+from .records import Scaled, causal, rows_in, thinned
 from .request import Request
 from .rung_names import CURVES, LINEAR, RUNGS
 from .training_data import TrainingData
@@ -30,67 +30,68 @@ class Findings:
     feedback: bool
     stable: bool
     channels: list[ChannelRungs]
+    """For each output."""
     groups: list[Rungs]
+    remarks: dict[int, str]
+    """For each output that has no network among its rungs, why not."""
 
     @classmethod
-    def of(
-        cls, data: TrainingData, request: Request, lead: bool | None, report: Callable[[str], None]
-    ) -> "Findings":
-        outputs, rows = range(len(data.outputs)), search_rows(data.records)
-        spread = (
-            min(rows_in(data.records), rows) * len(outputs) * len(data.drivers) >= WORTH_SPREADING
-        )
+    def of(cls, data: TrainingData, request: Request, report: Callable[[str], None]) -> "Findings":
+        rows = search_rows(data.records)
+        records, drivers = thinned(data.records, rows), len(data.drivers)
+        spread = rows_in(records) * len(data.outputs) * drivers >= WORTH_SPREADING
         feedback = shows_feedback(thinned(data.measured, rows), len(data.inputs))
-        report("linear models")
-        records = thinned((data := data.causal(bool(lead))).records, rows)
-        fits = each(partial(linear_fit, records, request), outputs, spread)
+        report("channels")
         # Under feedback a row's input follows its output, which would pass for a lead.
-        if (
-            lead is None
-            and not feedback
-            and any(map(partial(shows_lead, records, request), outputs, fits))
+        lead, channels = _channels(
+            records, request, bool(request.lead) if feedback else request.lead, spread
+        )
+        if not (
+            data.hybrid
+            or request.insists_on_network
+            or any(own.curved.block.drivers for own in channels)
         ):
-            return cls.of(data, request, True, report)
-        report("static curves")
-        channels = each(partial(channel_rungs, records, request), list(enumerate(fits)), spread)
-        if not request.one_network and not any(own.curved.block.drivers for own in channels):
             raise ValueError(
                 f"{list(data.outputs.names)} show no response to {list(data.inputs.names)}: there "
                 "is no excitation above the noise. Check the columns, or make larger moves."
             )
+        report("populations")
         stable = (
             not any(own.unstable for own in channels) if request.stable is None else request.stable
         )
-        report("populations")
-        groups = groups_of([own.curved for own in channels], len(data.drivers), request.one_network)
-        networks = partial(
-            population_rungs,
-            records,
-            request,
-            SignalGroup.joined(data.targets, data.drivers),
-            stable,
-            feedback,
-        )
-        tried = (
-            each(networks, groups, spread)
-            if request.effort or request.one_network
-            else [{}] * len(groups)
-        )
-        ladders = []
-        for group, found in zip(groups, tried, strict=True):
-            own = [channels[output] for output in group.outputs]
-            rungs: Rungs = {name: [candidate] for name, candidate in found.items()}
-            if not request.lags:
-                rungs[LINEAR] = [rung.linear for rung in own]
-            if any(rung.curved is not rung.linear for rung in own):
-                rungs[CURVES] = [rung.curved for rung in own]
-            ladders.append({name: rungs[name] for name in RUNGS if name in rungs})
-        return cls(data, bool(lead), feedback, stable, channels, ladders)
+        groups = groups_of([own.curved for own in channels], drivers, request.one_network)
+        signals = SignalGroup.joined(data.targets, data.drivers)
+        fit = partial(population_rungs, causal(records, lead), request, signals, stable, feedback)
+        tried = list(zip(groups, each(fit, groups, spread), strict=True))
+        ladders = [
+            _rungs([channels[i] for i in group.outputs], found, request) for group, found in tried
+        ]
+        remarks = {i: found.remark for group, found in tried for i in group.outputs if found.remark}
+        return cls(data.causal(lead), lead, feedback, stable, channels, ladders, remarks)
 
 
 def search_rows(records: list[Scaled]) -> int:
     """How many the search sees. A slow plant's few steps must not be cut up, or left out."""
-    moves = sum(
-        (np.abs(np.diff(v, axis=0)) > 0).sum(axis=0) for _, v in thinned(records, SEARCH_ROWS)
-    )
+    sample = thinned(records, SEARCH_ROWS)
+    moves = sum((np.abs(np.diff(v, axis=0)) > 0).sum(axis=0) for _, v in sample)
     return SEARCH_ROWS if np.min(moves) >= FEW_MOVES else SPARSE_SEARCH_ROWS
+
+
+def _channels(
+    records: list[Scaled], request: Request, lead: bool | None, spread: bool
+) -> tuple[bool, list[ChannelRungs]]:
+    """Also whether there is a lead, if that is not given."""
+    aligned, outputs = causal(records, bool(lead)), range(records[0][0].shape[1])
+    fits = list(enumerate(each(partial(linear_fit, aligned, request), outputs, spread)))
+    if lead is None and any(each(partial(shows_lead, records, request), fits, spread)):
+        return _channels(records, request, True, spread)
+    return bool(lead), each(partial(channel_rungs, aligned, request), fits, spread)
+
+
+def _rungs(channels: list[ChannelRungs], networks: Networks, request: Request) -> Rungs:
+    rungs: Rungs = {name: [candidate] for name, candidate in networks.rungs.items()}
+    if not request.lags:
+        rungs[LINEAR] = [own.linear for own in channels]
+    if any(own.curved is not own.linear for own in channels):
+        rungs[CURVES] = [own.curved for own in channels]
+    return {name: rungs[name] for name in RUNGS if name in rungs}

@@ -52,7 +52,7 @@ def identify(
     if physics is None:
         training = TrainingData.of(experiments)
     else:
-        training = TrainingData.hybrid(experiments, physics, lead := bool(lead))
+        training = TrainingData.beside(experiments, physics, lead := bool(lead))
     window = Window.named(
         training.outputs.names, training.drivers.names, 1 if lags is None else lags, delays or 0
     )
@@ -60,6 +60,7 @@ def identify(
         lags=None if lags is None else window,
         delays=None if delays is None else window.delays,
         populations=populations,
+        lead=lead,
         stable=stable,
         network=network or (None if refine else EMRBF(seed=seed, restarts=1)),
         refine=refine,
@@ -68,6 +69,6 @@ def identify(
     )
     # These matrices are small: threads only contend, and would make results vary with the cores.
     with threadpool_limits(1), progress("Identifying") as report:
-        findings = Findings.of(training, request, lead, report)
+        findings = Findings.of(training, request, report)
         report("held-out forecasts")
-        return finished(findings, request, spikes, lead_was_given=lead is not None)
+        return finished(findings, request, spikes)

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..core.types import Array
+from ..models.model import Model
 from ..models.review import ChannelReview
 from ..models.validation import Validation
+from .findings import Findings
 from .training_data import TrainingData
 
 ONE_SINE = 0.97
@@ -15,7 +17,22 @@ NO_BETTER = 0.9
 """Forecast errors this large, in spreads, explain under a fifth of an output's variance."""
 
 
-def one_sine(data: TrainingData) -> Iterator[str]:
+def objections_to(model: Model, findings: Findings) -> Iterator[str]:
+    data = findings.data
+    if findings.stable and any(own.unstable for own in findings.channels):
+        yield "The data show an unstable plant. Leave out `stable=True`."
+    if not data.hybrid:  # which has its physics to go by
+        yield from _one_sine(data)
+        # A network may switch between gains, of which a channel shows only the mean.
+        single = [block for block in model.dynamics.narx.blocks if len(block.basis) == 1]
+        yield from _unknown_signs(
+            data, model.review.channels, [i for block in single for i in block.outputs]
+        )
+    if not findings.feedback:  # a controller's whole aim is to keep its outputs near a constant
+        yield from _no_better_than_a_constant(data, model.validation)
+
+
+def _one_sine(data: TrainingData) -> Iterator[str]:
     """It shows the response at one frequency, which any gain and dead time can match."""
     for i, name in enumerate(data.inputs.names):
         tests = [u[~np.isnan(u)] for u in (v[:, i] for _, v in data.measured)]
@@ -30,7 +47,7 @@ def one_sine(data: TrainingData) -> Iterator[str]:
             )
 
 
-def unknown_signs(
+def _unknown_signs(
     data: TrainingData, channels: Sequence[ChannelReview], outputs: Sequence[int]
 ) -> Iterator[str]:
     for output in outputs:
@@ -49,7 +66,7 @@ def unknown_signs(
             )
 
 
-def no_better_than_a_constant(data: TrainingData, validation: Validation) -> Iterator[str]:
+def _no_better_than_a_constant(data: TrainingData, validation: Validation) -> Iterator[str]:
     """The filter's load can follow any drift for a step or two, so the longest forecasts count."""
     errors = np.fmin(validation.errors, np.fmax.reduce(validation.horizon_errors))
     for name in np.array(data.outputs.names)[errors > NO_BETTER]:

@@ -13,6 +13,7 @@ class Request:
     lags: Window | None
     delays: tuple[int, ...] | None
     populations: int | None
+    lead: bool | None
     stable: bool | None
     network: Network | None
     refine: bool
@@ -20,6 +21,10 @@ class Request:
     seed: int
 
     @property
+    def insists_on_network(self) -> bool:
+        return bool(self.network or (self.populations or 1) > 1)
+
+    @property
     def one_network(self) -> bool:
         """Whether the user has described a network, which then predicts all the outputs."""
-        return bool(self.lags or self.network or (self.populations or 1) > 1)
+        return bool(self.lags) or self.insists_on_network

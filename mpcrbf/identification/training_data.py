@@ -47,7 +47,7 @@ class TrainingData:
         return cls(first, u, y, d, measured, y, SignalGroup.joined(u, d), measured)
 
     @classmethod
-    def hybrid(cls, experiments: list[Dataset], plant: EquationPlant, lead: bool) -> "TrainingData":
+    def beside(cls, experiments: list[Dataset], plant: EquationPlant, lead: bool) -> "TrainingData":
         """The network learns the plant's error, with the plant's next output as one more driver."""
         plain, system = cls.of(experiments), _physics_for(experiments[0], plant)
         errors, drivers = [], []
@@ -64,6 +64,10 @@ class TrainingData:
             records=list(zip(map(mismatch.scale, errors), drivers, strict=True)),
             make_dynamics=functools.partial(HybridDynamics, plant=plant, mismatch=mismatch),
         )
+
+    @property
+    def hybrid(self) -> bool:
+        return self.targets is not self.outputs
 
     def causal(self, lead: bool) -> "TrainingData":
         return replace(

@@ -30,8 +30,9 @@ def linear_fit(records: list[Scaled], request: Request, output: int) -> ChannelF
     return search.linear(search.first())
 
 
-def shows_lead(records: list[Scaled], request: Request, output: int, fit: ChannelFit) -> bool:
-    """Whether a row's own drivers explain much that `fit` leaves of its output."""
+def shows_lead(records: list[Scaled], request: Request, found: tuple[int, ChannelFit]) -> bool:
+    """Whether a row's own drivers explain much that an output's fit leaves."""
+    output, fit = found
     search, channels = _search(causal(records, lead=True), request, output), fit.structure.channels
     shifted = tuple(
         replace(c, taps=c.taps + 1)

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -14,7 +15,7 @@ from ...networks.network import Network
 from ..channels.candidate import ChannelCandidate
 from ..records import Scaled, selected
 from ..request import Request
-from ..rung_names import AVERAGED, FREE_RUN, JOINT, ONE_STEP, POPULATIONS
+from ..rung_names import AVERAGED, FREE_RUN, JOINT, NETWORKS, ONE_STEP, POPULATIONS
 from .candidate import PopulationCandidate
 from .ensemble import MEMBER_POPULATIONS, MEMBERS, MOST_DRIVERS, Ensemble
 from .fit import Fit
@@ -34,6 +35,18 @@ QUIET = 0.06
 """In spreads. Larger errors may be white and yet no noise, as when a plant switches."""
 SCARCE = 1.4
 """How many times larger a block's error is when it is left out of the fit."""
+
+
+NOTHING_LEFT = "no network was tried, since the channels leave only noise"
+TOO_SHORT = "no network was tried, since the record is too short"
+TOO_LARGE = "no network was tried, since it would have too many parameters"
+NO_BETTER = "a small network did no better than the simpler models, and was not ranked"
+
+
+class Networks(NamedTuple):
+    rungs: dict[str, PopulationCandidate]
+    remark: str
+    """Why none of them has several populations, if that is so."""
 
 
 @dataclass(frozen=True)
@@ -90,8 +103,10 @@ def population_rungs(
     stable: bool,
     feedback: bool,
     group: Group,
-) -> dict[str, PopulationCandidate]:
+) -> Networks:
     """`signals` is the scaling of the outputs and drivers, for a network that the user gave."""
+    if not (request.effort or request.one_network):
+        return Networks({}, "")
     own = selected(records, group.outputs, group.drivers)
     trainer = Trainer(own, _variances(group), stable and not feedback, stable, request.seed)
     start = _window(group, request)
@@ -104,7 +119,7 @@ def population_rungs(
     if not request.one_network and (
         windows <= 2 * start.size or (trainer.free_run and group.explained)
     ):
-        return {}
+        return Networks({}, NOTHING_LEFT if group.explained else TOO_SHORT)
     budget = BUDGET + BUDGET_PER_SIGNAL * (len(group.outputs) + len(group.drivers) - 2)
     search = PopulationSearch(
         trainer, bool(request.lags), bool(request.delays), request.effort * budget
@@ -116,7 +131,7 @@ def population_rungs(
     linear = search.linear(start)
     trained, start = {JOINT: linear}, replace(start, delays=linear.window.delays)
     to_beat = linear.score if trainer.free_run else min(linear.score, group.innovation_size)
-    found = {}
+    found, remark = {}, "" if request.populations or request.network else TOO_LARGE
     if trainer.free_run and not request.one_network:
         found[ONE_STEP] = candidate(
             trainer.one_step(start.delays, len(group.outputs)), least_squares
@@ -126,6 +141,7 @@ def population_rungs(
             candidate, trainer, start, request.network, request, signals
         )
     elif request.populations != 1 and (first := search.first(start, request.populations)):
+        remark = NO_BETTER
         if request.populations or first.score < WORTHWHILE * to_beat:
             trained[POPULATIONS] = search.grown(first, request.populations)
         scarce = SCARCE * first.error < min(first.score, linear.error, group.free_run_error)
@@ -136,7 +152,8 @@ def population_rungs(
             found[AVERAGED] = Ensemble.around(candidate(first.fit))
     fits = (pair for name, each in trained.items() for pair in _fits(name, each, trainer, group))
     found |= {name: candidate(fit) for name, fit in fits}
-    return {name: each for name, each in found.items() if request.one_network or each.testable}
+    testable = {name: each for name, each in found.items() if request.one_network or each.testable}
+    return Networks(testable, "" if set(testable) & set(NETWORKS) else remark)
 
 
 def _fits(name: str, trained: Trained, trainer: Trainer, group: Group) -> Iterator[tuple[str, Fit]]:

@@ -25,7 +25,7 @@ from .structure import (
 )
 
 ITERATIONS = 15
-MOST_PIECES = 8
+MOST_PIECES = 12
 """Of a curve."""
 
 Move = Callable[[ChannelFit], Iterator[Structure]]

@@ -14,7 +14,7 @@ from ..records import FOLDS, Scaled, selected, without_fold
 from .fit import Fit
 from .refinement import relaxed
 from .search import BRIEF
-from .training import SEGMENT, Trainer
+from .training import SEGMENT, TUNING_ROUNDS, Trainer
 
 REFIT_STEPS = 4
 
@@ -36,9 +36,12 @@ class PopulationCandidate(Candidate):
 
     @cached_property
     def noise(self) -> list[OutputNoise]:
-        """A free run's fit assumed that there was no load, but a controller needs to know."""
-        noise = self.fit.observer.variances
-        noise = self.trainer.tracking(self.fit).observer.variances if noise.free_run else noise
+        """A free run's fit assumed that there was no load, but a controller needs to know. Errors
+        in a few corners must not set its pace everywhere: its filter widens when it meets them."""
+        fit = self.trainer.tracking(self.fit) if self.fit.observer.variances.free_run else self.fit
+        for _ in range(TUNING_ROUNDS):
+            fit = fit.calmed()
+        noise = fit.observer.variances
         return [
             OutputNoise(*own)
             for own in zip(noise.sensor, noise.process, noise.load, noise.load_pole, strict=True)

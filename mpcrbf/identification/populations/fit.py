@@ -11,6 +11,11 @@ from ...networks.basis import Basis
 from .observer import Observer, Variances, transitions
 from .segments import Segments
 
+LEAST_PRECISION = 0.25
+"""Of the local models' prior. With less they grow large and cancel, and the network is brittle."""
+MEDIAN_SIZE, OUTLIER = 0.6745, 3.0
+"""Of a Gaussian error, in deviations."""
+
 
 @dataclass(frozen=True)
 class Priors:
@@ -34,7 +39,7 @@ class Fit:
     def begin(cls, segments: Segments, basis: Basis, weights: Array, variances: Variances) -> "Fit":
         common = basis.common(len(weights))
         local = weights - common @ (common.T @ weights)
-        priors = Priors(basis.tunable, 1 / np.maximum((local**2).mean(axis=0), 0.01))
+        priors = Priors(basis.tunable, 1 / (local**2).mean(axis=0).clip(0.01, 1 / LEAST_PRECISION))
         return cls(
             segments, basis, weights, Observer.of(segments, basis, weights, variances), priors
         )
@@ -51,6 +56,19 @@ class Fit:
         # Their common size is known at once, and the smoother is left with their ratios.
         ratios = self.observer.likelier_variances(self.innovations / np.sqrt(self.mean_square))
         return self.on(self.segments, ratios.times(self.mean_square))
+
+    def calmed(self) -> "Fit":
+        """Retuned to the usual innovations, with the rare large ones cut down to size."""
+        sizes, seen = np.abs(self.residuals), self.segments.seen
+        usual = (
+            np.array([np.median(sizes[..., i][seen[..., i]]) for i in range(sizes.shape[2])])
+            / MEDIAN_SIZE
+            + 1e-12
+        )
+        kept = np.minimum(1, OUTLIER * usual / (sizes + 1e-300))
+        mean_square = ((kept * sizes) ** 2).sum(axis=(0, 1)) / self.segments.counts + 1e-12
+        ratios = self.observer.likelier_variances(kept * self.innovations / np.sqrt(mean_square))
+        return self.on(self.segments, ratios.times(mean_square))
 
     def moved(self, change: Array) -> "Fit":
         weights, tunable = np.split(self.parameters + change, [self.weights.size])

@@ -17,7 +17,7 @@ from scipy.linalg import block_diag
 from ...core.types import Array
 from ...networks.basis import Gates, is_linear
 from ..linear_algebra import solve
-from .fit import Fit
+from .fit import LEAST_PRECISION, Fit
 from .poles import spectral_radius
 
 COMMON_PRECISION = 0.25  # standardised linear coefficients are of order 1
@@ -140,7 +140,8 @@ class _Linearised:
         for i, weights in enumerate(goal.reshape(-1, size)):
             block = covariance[i * size : (i + 1) * size, i * size : (i + 1) * size]
             determined = free - precisions[i] * (block * self.local).sum()
-            precisions[i] = _approach(precisions[i], determined, weights @ self.local @ weights)
+            wanted = _approach(precisions[i], determined, weights @ self.local @ weights)
+            precisions[i] = max(wanted, LEAST_PRECISION)
         if len(shift):
             determined = len(shift) - gates * covariance.diagonal()[-len(shift) :].sum()
             gates = float(np.clip(_approach(gates, determined, shift @ shift), *GATE_PRECISIONS))
@@ -151,14 +152,14 @@ class _Linearised:
         (hessian, gradient), (prior, pull), metric = self._whole, self.prior(), self._metric()
         before, fit = self._objective(self.fit, prior), replace(self.fit, priors=self.priors)
         damping = min(fit.damping, 1e-2)
-        for _ in range(8):
+        while damping < 100:
             change = -solve(hessian + prior + damping * metric, gradient + pull)
-            trial = replace(fit, damping=max(damping / 8, 1e-14)).moved(change)
+            trial = replace(fit, damping=max(damping / 8, 1e-10)).moved(change)
             if self._objective(trial, prior) < before and not (
                 stable and _destabilises(fit, trial)
             ):
                 return trial
-            damping *= 6 if damping > 1e-9 else 100
+            damping *= 6 if damping > 1e-5 else 30
         return None
 
     def _metric(self) -> Array:

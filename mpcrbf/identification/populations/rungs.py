@@ -140,7 +140,7 @@ def population_rungs(
         found[POPULATIONS] = _users_network(
             candidate, trainer, start, request.network, request, signals
         )
-    elif request.populations != 1 and (first := search.first(start, request.populations)):
+    elif request.populations != 1 and (first := search.first(start, linear, request.populations)):
         remark = NO_BETTER
         if request.populations or first.score < WORTHWHILE * to_beat:
             trained[POPULATIONS] = search.grown(first, request.populations)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from ...data.window import Window
 from ..records import rows_in
+from .poles import spectral_radius
 from .training import SHARP, SMOOTH, Trained, Trainer
 
 POPULATIONS = (4, 8, 12, 16)
@@ -15,9 +16,12 @@ LINEAR_SHARE = 0.3
 BRIEF, FULL = 2, 6
 """Rounds of refinement."""
 WORTHWHILE = 0.995
-"""More populations, or a longer linear window, have to lower the error by half a percent."""
-WINDOW_PRICE = 0.15
-"""A network's window sets the time of every control step: twice the size has to gain 10%."""
+"""More populations have to lower the error by half a percent."""
+WINDOW_PRICE, LINEAR_WINDOW_PRICE = 0.15, 0.05
+"""Twice the window has to gain 10%, or 3%. It slows every control step, and a step test says
+little of how its later lags answer a controller's quick moves."""
+FILTER_HANDICAP = 1.5
+"""Gates that follow filtered inputs are misled by any load, so they must be much the better."""
 BUILDS_UP = 1.1
 """An error this much larger over long segments is worth training on them."""
 
@@ -35,7 +39,7 @@ class PopulationSearch:
         best = self._climb(self.trainer.linear(start, BRIEF), LINEAR_SHARE)
         return self._finished(best)
 
-    def first(self, start: Window, populations: int | None) -> Trained | None:
+    def first(self, start: Window, linear: Trained, populations: int | None) -> Trained | None:
         """The best of a smooth, a sharp and a switching start, if the data can feed any."""
         trainer, shortest = self.trainer, start if self.fixed_lags else _with_lags(start, -1)
         sizes = [n for n in (POPULATIONS[0], 2) if self._affordable(start, n)]
@@ -47,7 +51,13 @@ class PopulationSearch:
                 trainer.switching(shortest, size, 1),
                 trainer.blended(start, size, SHARP, BRIEF),
             ]
-        return self._polished(min(starts, key=_score), BRIEF)
+        # Where two inputs give one output, past outputs cannot tell the state, but lagged inputs can.
+        slowest = 1 / max(1 - spectral_radius(linear.window, linear.fit.weights), 1e-9)
+        if trainer.free_run and not self.fixed_lags and 2 < slowest < rows_in(trainer.records) / 12:
+            filters = (round(0.7 * slowest, 1), round(1.4 * slowest, 1))
+            filtered = replace(shortest, filters=(filters,) * len(start.delays))
+            starts.append(trainer.blended(filtered, size, SHARP, BRIEF))
+        return self._polished(min(starts, key=_handicapped), BRIEF)
 
     def grown(self, best: Trained, populations: int | None) -> Trained:
         """Populations come before lags: long windows can stand in for them, at a higher cost."""
@@ -92,7 +102,7 @@ class PopulationSearch:
                 continue
             trial = self.trainer.carried(best, window, BRIEF)
             growth = max(window.size / best.window.size, 1)
-            needed = WORTHWHILE * growth**-WINDOW_PRICE if size > 1 else WORTHWHILE ** (growth > 1)
+            needed = WORTHWHILE * growth ** -(WINDOW_PRICE if size > 1 else LINEAR_WINDOW_PRICE)
             if trial.score < needed * best.score:
                 best = (
                     self._polished(best, BRIEF) if size > 1 else best
@@ -145,3 +155,7 @@ def _with_lags(window: Window, more: int) -> Window:
 
 def _score(trained: Trained) -> float:
     return trained.score
+
+
+def _handicapped(trained: Trained) -> float:
+    return trained.score * (FILTER_HANDICAP if trained.window.filters else 1)

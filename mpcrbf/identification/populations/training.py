@@ -28,7 +28,7 @@ BOLDNESS, UNHARMED = (0.5, 0.3, 0.15, 0.05), 1.5
 """How far a split parts the log gates over the data, and by what factor it may raise the error.
 Local models can be large and cancel, so even a slight change of the gates may upset a run."""
 ARX_LAGS = (2, 4, 6)
-RIDGES = (1e-7, 1e-3, 1.0, 100.0)
+RIDGES = (1e-5, 1e-3, 1.0, 100.0)
 PROCESS_RATIOS = (1e-3, 1.0, 100.0)
 MIXTURE_ROWS, TUNING_ROUNDS = 8000, 5
 

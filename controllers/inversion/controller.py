@@ -76,7 +76,7 @@ class Inversion(Predictive[InversionSettings, InversionLaw]):
             lookahead = count(lookahead, "lookahead", system.shortest_delay + 1, longest)
         if lookahead is None or set(settings.move_weights or ()) != set(inputs.names):
             responses = typical_responses(self._dynamics)
-            lookahead = lookahead or first_clear_effect(responses, system.longest_delay)
+            lookahead = lookahead or first_clear_effect(responses, system)
             gains = responses[min(lookahead, len(responses)) - 1]
             damping = MOVE_SHARE * (weights * outputs.spread**2) @ gains**2 / inputs.spread**2
         move_weights = numbers_by_name(settings.move_weights, inputs, damping, "move_weights")

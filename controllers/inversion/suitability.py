@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mpcrbf.core.system import System
 from mpcrbf.core.types import Array
 from mpcrbf.models.dynamics import Dynamics
 
@@ -23,12 +24,14 @@ def typical_responses(dynamics: Dynamics) -> Array:
     return np.asarray(np.median(np.abs(responses), axis=0))
 
 
-def first_clear_effect(responses: Array, delay: int) -> int:
+def first_clear_effect(responses: Array, system: System) -> int:
     """The first sample at which every output responds clearly, and every input acts clearly."""
     sizes = np.hstack([np.linalg.norm(responses, axis=2), np.linalg.norm(responses, axis=1)])
     clear = (sizes >= CLEAR_EFFECT * sizes.max(axis=0)).all(axis=1)
     first = int(clear.argmax()) if clear.any() else RESPONSE_STEPS
-    return 1 + int(np.clip(first, delay, delay + LONGEST_LOOKAHEAD - 1))
+    return 1 + int(
+        np.clip(first, system.shortest_delay, system.longest_delay + LONGEST_LOOKAHEAD - 1)
+    )
 
 
 def require_invertible(points: list[Point], where: str) -> None:

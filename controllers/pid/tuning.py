@@ -20,6 +20,8 @@ PEAK_SENSITIVITY = 2.0
 """The usual upper bound for robust PID: a gain margin of 2, and a phase margin of 29 degrees."""
 LOAD = 0.3
 """The load step, in the input's spreads, beside a setpoint step of one of the output's."""
+SLOWED = 0.2
+"""The usual ratio of an outer loop's speed to an inner one's."""
 UNSTABLE_COST = 100.0
 """Above that of any stable loop."""
 
@@ -89,7 +91,7 @@ def tuned(points: Sequence[Point], loops: Loops) -> Array:
 def schedule(points: Sequence[Point], loops: Loops) -> list[Array]:
     """A tuning for each point, which has to hold at the neighbouring points too.
 
-    Where the loops cannot be stable together, the nearest tuning serves, without those that flip.
+    Where the loops cannot be stable together, the nearest tuning serves.
     """
     usable = [i for i, point in enumerate(points) if _tunable(point, loops)] or range(len(points))
     tunings = {
@@ -98,9 +100,17 @@ def schedule(points: Sequence[Point], loops: Loops) -> list[Array]:
     }
     nearest = [min(usable, key=lambda j: abs(j - i)) for i in range(len(points))]
     return [
-        tunings[j] * (direction(point, loops) == direction(points[j], loops))
+        tunings[j] * _shares(point, points[j], loops)
         for point, j in zip(points, nearest, strict=True)
     ]
+
+
+def _shares(point: Point, tuned_at: Point, loops: Loops) -> Array:
+    """Of another point's gains. A loop whose own gain has flipped still acts the old way through
+    the others while det(G) keeps its sign, so it is slowed. Otherwise it is switched off."""
+    here, there = (np.linalg.det(_loop_gains(each, loops)) for each in (point, tuned_at))
+    kept = direction(point, loops) == direction(tuned_at, loops)
+    return np.where(kept, 1.0, SLOWED * (here * there > 0))
 
 
 def _tunable(point: Point, loops: Loops) -> bool:

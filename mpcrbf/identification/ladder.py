@@ -12,12 +12,16 @@ from .assembly import Assembler
 from .candidate import Candidate
 from .held_out import HeldOut, held_out_tracks
 from .records import FOLDS, Scaled, rows_in
+from .rung_names import LINEAR_RUNGS
 
 FOLD_ORDER = (3, 1, 2, 0)
 WANTED_ROWS, ORIGINS = 2000, 400
 """Of a long record, only enough folds are held out to give these rows, and forecasts from these."""
 WORTHWHILE = 0.01
 """A higher rung has to lower the score by this share, since it is slower and extrapolates worse."""
+JOINT_WORTHWHILE = 0.1
+"""A joint linear model's many lags can forecast a nonlinear plant a little better, and yet control
+it much worse."""
 
 Rungs = dict[str, Sequence[Candidate]]
 """For one group of outputs: by name, from the simplest up, the candidates that cover it."""
@@ -40,11 +44,9 @@ class Ladder:
         for number, rungs in enumerate(self.groups):
             best, *others = [name for name in rungs if name in allowed] or list(rungs)[:1]
             for name in others:
-                best = (
-                    name
-                    if _beats(self._log_scores(number, name), self._log_scores(number, best))
-                    else best
-                )
+                gains = self._log_scores(number, best) - self._log_scores(number, name)
+                if _clear(gains, JOINT_WORTHWHILE if name in LINEAR_RUNGS else WORTHWHILE):
+                    best = name
             choice.append(best)
         return tuple(choice)
 
@@ -91,7 +93,7 @@ class Ladder:
         return self._refits[key]
 
 
-def _beats(higher: Array, lower: Array) -> bool:
+def _clear(gains: Array, least: float) -> bool:
     """Breiman's rule: a higher rung has to win by more than the standard error of its gain."""
-    whole, *parts = lower - higher
-    return bool(whole > max(WORTHWHILE, np.std(parts, ddof=1) / np.sqrt(len(parts))))
+    whole, *parts = gains
+    return bool(whole > max(least, np.std(parts, ddof=1) / np.sqrt(len(parts))))

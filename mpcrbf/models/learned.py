@@ -65,8 +65,10 @@ class LearnedDynamics(Dynamics):
 
     def steady_outputs(self, u: Array, d: Array, guess: Array | None = None) -> Array:
         if guess is None and self.stable:
-            start = self.system.rest(np.zeros(len(self.outputs)), u, d)
-            guess = free_run(self.system, start, np.tile(np.append(u, d), (SETTLING_STEPS, 1)))[-1]
+            # From the mean by a ramp, since a jump would take it through states that it never saw.
+            start = self.system.rest(np.zeros(len(self.outputs)), 0 * u, 0 * d)
+            ramp = np.linspace(0, 2, SETTLING_STEPS).clip(max=1)
+            guess = free_run(self.system, start, np.outer(ramp, np.append(u, d)))[-1]
         return super().steady_outputs(u, d, guess)
 
     def interval_widths(self, level: float, steps: int) -> Array:

@@ -33,7 +33,8 @@ def draw_responses(part: SubFigure, model: ModelContents) -> None:
                 axis.set_yticks([])
         column[-1].set_xlabel(label("time", model.time_unit))
     part.suptitle("Responses to a unit step", x=0.01, ha="left", fontsize=10)
-    axes[channels[0].output, channels[0].driver].legend()
+    entries = axes[channels[0].output, channels[0].driver].get_legend_handles_labels()
+    part.legend(*entries, loc="upper right", ncols=4, borderaxespad=0)
 
 
 def _draw_channel(

@@ -1,7 +1,7 @@
 import numpy as np
 from mpcrbf.controllers.operating_points import Point
 from mpcrbf.controllers.pid.law import Loops
-from mpcrbf.controllers.pid.tuning import schedule
+from mpcrbf.controllers.pid.tuning import _closed_loop_radius, _LoopModel, schedule
 
 
 def lag(gain):
@@ -10,9 +10,11 @@ def lag(gain):
     )
 
 
-def test_a_schedule_switches_off_only_the_loop_that_cannot_be_stable_with_the_other():
+def test_a_schedule_slows_a_loop_whose_gain_flips_and_the_loops_stay_stable():
     # Niederlinski's index is 1.25 at the first point, and -1.5 at the second.
     points = [lag([[1, -0.5], [0.5, 1]]), lag([[-0.1, -0.5], [0.5, 1]])]
-    usual, flipped = schedule(points, Loops(np.arange(2), np.arange(2)))
+    loops = Loops(np.arange(2), np.arange(2))
+    usual, flipped = schedule(points, loops)
     assert (usual[1] > 0.01).all()
-    assert (flipped == usual * [0, 1]).all()
+    assert (flipped == usual * [0.2, 1]).all()
+    assert _closed_loop_radius(flipped, _LoopModel.at(points[1], loops)) < 1

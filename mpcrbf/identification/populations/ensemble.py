@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.stats import trim_mean
 
-from ...core.types import Array
 from ...data.window import Window, held
 from ...models.block import Block
 from ..records import Scaled, selected, without_fold
@@ -17,7 +16,7 @@ from .candidate import REFIT_STEPS, PopulationCandidate
 from .fit import Fit
 from .refinement import relaxed
 from .search import FULL
-from .segments import Segments
+from .steady_gain import without_unseen_reversals
 from .training import SHARP, SMOOTH, Trainer
 
 MEMBERS, MEMBER_POPULATIONS, DISTILLED_POPULATIONS = 12, 3, 4
@@ -52,15 +51,15 @@ class Ensemble(PopulationCandidate):
         typical = np.median([each.score for each in trained])
         members = tuple(each.fit for each in trained if each.score <= 1.5 * typical)
         covering = replace(longer, filters=windows[2].filters)
-        taught = (
-            _teacher(trainer, members).blended(covering, DISTILLED_POPULATIONS, SMOOTH, FULL).fit
-        )
+        teacher = _teacher(trainer, members)
+        taught = teacher.blended(covering, DISTILLED_POPULATIONS, SMOOTH, FULL).fit
+        taught = without_unseen_reversals(teacher, taught, trainer.segments(covering))
         return cls(
             single.outputs,
             single.records,
             single.drivers,
             trainer,
-            taught.on(trainer.segments(covering)),
+            taught,
             members=members,
         )
 
@@ -89,26 +88,9 @@ def _teacher(trainer: Trainer, members: tuple[Fit, ...]) -> Trainer:
     ]
     rng, deviation = np.random.default_rng(trainer.seed), np.sqrt(trainer.variances.sensor)
     lessons: list[Scaled] = []
-    for v, *runs in zip(tests, *(_responses(member, tests) for member in members), strict=True):
+    for v, *runs in zip(tests, *(member.free_runs(tests) for member in members), strict=True):
         # Without the sensor's noise, the distilled network would learn lags that amplify it.
         lessons.append(
             (rng.normal(trim_mean(runs, 0.2), deviation)[SETTLING_ROWS:], v[SETTLING_ROWS:])
         )
     return replace(trainer, records=lessons)
-
-
-def _responses(member: Fit, tests: list[Array]) -> list[Array]:
-    """Free runs from outputs of 0. Each test is one segment."""
-    outputs, window = member.segments.outputs, member.segments.window
-    records = [(np.zeros((len(v), outputs)), v) for v in tests]
-    segments = Segments.cut(records, window, max(map(len, tests)))
-    unseen = replace(
-        segments,
-        seen=np.zeros_like(segments.seen),
-        y=np.full_like(segments.y, np.abs(member.segments.y).max()),
-    )
-    runs = (unseen.y - member.on(unseen).innovations).swapaxes(0, 1)
-    return [
-        np.pad(run[: len(v) - window.depth], ((window.depth, 0), (0, 0)))
-        for run, v in zip(runs, tests, strict=True)
-    ]

@@ -128,6 +128,25 @@ class Fit:
                 z += column * error
         return windows, innovations.mT
 
+    def free_runs(self, tests: list[Array]) -> list[Array]:
+        """The responses to these drivers, each from outputs of 0."""
+        outputs, window = self.segments.outputs, self.segments.window
+        records = [(np.zeros((len(v), outputs)), v) for v in tests]
+        segments = Segments.cut(records, window, max(map(len, tests)))
+        # No reading is seen, so their values only set how far a run may reach.
+        unseen = replace(
+            segments,
+            seen=np.zeros_like(segments.seen),
+            y=segments.y + np.abs(self.segments.y).max(),
+        )
+        runs = (
+            unseen.y - self.on(unseen, self.observer.variances.for_free_run()).innovations
+        ).swapaxes(0, 1)
+        return [
+            np.pad(run[: len(v) - window.depth], ((window.depth, 0), (0, 0)))
+            for run, v in zip(runs, tests, strict=True)
+        ]
+
     def sensitivities(self, which: slice) -> Array:
         """Of those segments' residuals by the parameters w, with the observer's gains K held:
 

@@ -21,6 +21,7 @@ from .ensemble import MEMBER_POPULATIONS, MEMBERS, MOST_DRIVERS, Ensemble
 from .fit import Fit
 from .observer import Variances
 from .search import FULL, MOST_DRIVER_LAGS, WORTHWHILE, PopulationSearch
+from .steady_gain import without_unseen_reversals
 from .training import SMOOTH, Trained, Trainer, least_squares
 
 MOST_OUTPUTS = 3
@@ -151,7 +152,11 @@ def population_rungs(
         if scarce and affordable and trainer.free_run and not request.one_network:
             found[AVERAGED] = Ensemble.around(candidate(first.fit))
     fits = (pair for name, each in trained.items() for pair in _fits(name, each, trainer, group))
-    found |= {name: candidate(fit) for name, fit in fits}
+    for name, fit in fits:
+        mend = stable and len(fit.basis) > 1
+        found[name] = candidate(
+            without_unseen_reversals(trainer, fit, fit.segments) if mend else fit
+        )
     testable = {name: each for name, each in found.items() if request.one_network or each.testable}
     return Networks(testable, "" if set(testable) & set(NETWORKS) else remark)
 

@@ -20,7 +20,7 @@ WORTHWHILE = 0.995
 WINDOW_PRICE, LINEAR_WINDOW_PRICE = 0.15, 0.05
 """Twice the window has to gain 10%, or 3%. It slows every control step, and a step test says
 little of how its later lags answer a controller's quick moves."""
-FILTER_HANDICAP = 1.5
+FILTER_HANDICAP = 3.0
 """Gates that follow filtered inputs are misled by any load, so they must be much the better."""
 BUILDS_UP = 1.1
 """An error this much larger over long segments is worth training on them."""
@@ -51,7 +51,7 @@ class PopulationSearch:
                 trainer.switching(shortest, size, 1),
                 trainer.blended(start, size, SHARP, BRIEF),
             ]
-        # Where two inputs give one output, past outputs cannot tell the state, but lagged inputs can.
+        # Where two inputs give one output, past outputs cannot tell the state. Lagged inputs can.
         slowest = 1 / max(1 - spectral_radius(linear.window, linear.fit.weights), 1e-9)
         if trainer.free_run and not self.fixed_lags and 2 < slowest < rows_in(trainer.records) / 12:
             filters = (round(0.7 * slowest, 1), round(1.4 * slowest, 1))

@@ -10,8 +10,8 @@ conditioned, and turns the last plan into a close guess for the new state.
 """
 
 import functools
-from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 
 import casadi as ca
 
@@ -29,7 +29,7 @@ GIVES_WAY = 1e-4
 
 
 class Stages:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, without_spares: bool = False) -> None:
         self.problem = problem
         n, inputs, outputs = problem.states, problem.inputs, problem.outputs
         self.guess = Packing(Fields, move=inputs, x=n, feedback=inputs * n)
@@ -39,6 +39,8 @@ class Stages:
         after = problem.equations.step(x, u, d, b, theta)
         y = problem.equations.output(x, d, theta)
         self._step = _Linearisation(after, [x, u], [x, u, d, b, theta])
+        if without_spares and problem.equations.step_without_spares is not None:
+            self._step.evaluate_by(problem.equations.step_without_spares(x, u, d, b, theta))
         self._output = _Linearisation(y, [x], [x, d, theta])
         self._last_input = ca.horzcat(ca.DM(inputs, n - inputs), ca.DM.eye(inputs))
         slopes = {"step_slopes": self._step.varying, "output_slopes": self._output.varying}
@@ -152,11 +154,20 @@ class _Linearisation:
     shifting window, are put back as constants and so cost no arithmetic."""
 
     def __init__(self, value: Expr, variables: list[Expr], arguments: list[Expr]) -> None:
-        self._slope = jacobian(value, ca.vertcat(*variables))
-        entries = [entry for entry in self._slope.nonzeros() if not entry.is_constant()]
-        self.varying, self.columns = len(entries), self._slope.size2()
-        results = [value, ca.vertcat(ca.SX(0, 1), *entries)]
-        self.function = ca.Function("linearised", arguments, results, {"cse": True})
+        self._variables, self._arguments = ca.vertcat(*variables), arguments
+        self._slope = jacobian(value, self._variables)
+        self._varies = [not entry.is_constant() for entry in self._slope.nonzeros()]
+        self.varying, self.columns = sum(self._varies), self._slope.size2()
+        self.function = self._function(value, self._slope)
+
+    def evaluate_by(self, value: Expr) -> None:
+        """A cheaper expression of the same function. Its slopes keep their places."""
+        slope = ca.project(jacobian(value, self._variables), self._slope.sparsity())
+        self.function = self._function(value, slope)
+
+    def _function(self, value: Expr, slope: Expr) -> ca.Function:
+        entries = ca.vertcat(ca.SX(0, 1), *compress(slope.nonzeros(), self._varies))
+        return ca.Function("linearised", self._arguments, [value, entries], {"cse": True})
 
     def matrix(self, varying: Expr) -> Expr:
         values = iter(ca.vertsplit(varying))
@@ -180,11 +191,8 @@ def library(problem: Problem) -> Library:
     stages = stages_of(problem)
     functions = [_linearise(stages, "linearise"), _direct(stages), _condense(stages)]
     if problem.equations.step_without_spares is not None:
-        lean = replace(
-            problem,
-            equations=replace(problem.equations, step=problem.equations.step_without_spares),
-        )
-        functions.append(_linearise(Stages(lean), "linearise_without_spares"))
+        lean = Stages(problem, without_spares=True)
+        functions.append(_linearise(lean, "linearise_without_spares"))
     return Library(functions)
 
 

@@ -20,7 +20,8 @@ IMPOSSIBLE = 500.0
 SPIKE = 6.0
 """In deviations. Gaussian noise passes it twice in a thousand million samples."""
 SMALLEST_SPIKE, HUGE_SPIKE = 0.05, 5.0
-"""In spreads. A test covers about 3.5, so a huge spike is more than the whole tested range."""
+"""In spreads, the first for each sample between readings. A test covers about 3.5, so a huge spike
+is more than the whole tested range."""
 LASTING_SHARE = 0.3
 """A jump is confirmed when the next innovation keeps this much of it."""
 RESOLVED, SMALLEST_MISSED_MOVE = 5.0, 0.1
@@ -154,7 +155,7 @@ def _unconfirmed_jump(
     size = ca.fabs(innovation)
     # The model errs more while it predicts a move, and while a real upset is growing.
     allowed = SPIKE * deviation + ca.fabs(expected_move) + 3 * ca.fabs(past.innovation)
-    jump = ca.logic_and(size > allowed, size > SMALLEST_SPIKE)
+    jump = ca.logic_and(size > allowed, size > SMALLEST_SPIKE * noise.interval)
     lasting = innovation * past.suspected_spike > LASTING_SHARE * past.suspected_spike**2
     moderate, waited_twice = size < HUGE_SPIKE, past.spikes_in_a_row >= 2
     confirmed = lasting + moderate + waited_twice >= 2

@@ -113,6 +113,8 @@ def held_out_tracks(records: Sequence[Scaled], fold: int, depth: int) -> list[tu
     tracks = []
     for y, v in records:
         rows = fold_rows(len(y), fold)
+        if rows.stop == rows.start:
+            continue
         first = max(rows.start - WARMUP, 0)
         warmup = max(rows.start - first, min(WARMUP // 2, (rows.stop - rows.start) // 3), 1)
         # The drivers start earlier still, so that no dead time reaches before them.

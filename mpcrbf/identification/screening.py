@@ -7,7 +7,7 @@ import numpy as np
 from ..core.checks import require_same_dt
 from ..data.dataset import Dataset
 from ..data.window import complete, held
-from .records import runs
+from .records import bridged, runs
 
 FEWEST_SAMPLES, FEWEST_AFTER_MOVE, FEWEST_IN_A_ROW = 30, 5, 8
 
@@ -56,7 +56,7 @@ def _check_excitation(experiments: list[Dataset]) -> None:
     """Each driver must move within an experiment, and in a way of its own."""
     first = experiments[0]
     names = first.inputs + first.disturbances + first.outputs
-    tables = [np.hstack([e.u, e.d, e.y]) for e in experiments]
+    tables = [np.hstack([e.u, e.d, bridged(e.y)]) for e in experiments]
     table = np.vstack(tables)
     table = table[complete(table)][:100_000]
     if len(table) < FEWEST_SAMPLES:

@@ -195,3 +195,15 @@ def test_a_model_with_a_curve_adapts_to_a_new_gain(kind):
         (move,) = controller.step([y + rng.normal(0, 0.01)], {"y": float(setpoint)})
         y = 0.8 * y + 0.2 * 1.5 * (move + 0.3 * move**2)
     assert gain_of(controller.model, 0.3) / gain_of(model, 0.3) == pytest.approx(1.5, rel=0.1)
+
+
+def test_adaptive_mpc_makes_the_frozen_ones_first_move_where_outputs_read_different_signals():
+    rng = np.random.default_rng(0)
+    u = np.column_stack([held_steps(rng, 400, 7), held_steps(rng, 400, 9)])
+    y = np.c_[lfilter([0, 0.2], [1, -0.8], u[:, 0]), lfilter([0, 0, 0, 0.5], [1, -0.5], u[:, 1])]
+    model, moves = identify(Dataset(u, y + rng.normal(0, 0.01, y.shape))), []
+    for adapt in (False, True):
+        mpc = MPC(model, adapt=adapt)
+        mpc.reset([0, 0], [0, 0])
+        moves.append(mpc.step([0, 0], {"y1": 0.2, "y2": -0.1}))
+    assert moves[0] == pytest.approx(moves[1], abs=1e-6)

@@ -21,7 +21,7 @@ from .series import CurvedOutput, Series, filtered
 from .structure import Channel, Structure
 
 MISSING, BLIND = 1e6, 1e10
-"""Variances, against the sensor's. A larger MISSING would drown the others in rounding."""
+"""Variances, against all the disturbances'. A larger MISSING would drown the others in rounding."""
 ROUNDING = 1e-14
 
 
@@ -77,11 +77,12 @@ class Whitener:
             + noise.process.exp * to_equation * _products(self._disturbance_poles, width)
             + noise.load.exp * to_equation * _products([1, -noise.colour_pole], width)
         )
-        white = np.where(series.seen, self.output.noise_gain, MISSING) * series.live
+        whole = 1 + noise.load.exp + noise.process.exp + noise.colour.exp
+        white = np.where(series.seen, self.output.noise_gain, MISSING * whole) * series.live
         bands = (
             _recent(white, width) @ _products(sensor, width) + _recent(series.live, width) @ others
         )
-        bands[:, 0] = bands[:, 0] * (1 + ROUNDING) + BLIND * self.blind
+        bands[:, 0] = bands[:, 0] * (1 + ROUNDING) + BLIND * whole * self.blind
         factor, failed = dpbtrf(bands.T, lower=1, overwrite_ab=1)
         if failed:
             raise np.linalg.LinAlgError

@@ -31,7 +31,8 @@ def channel_reviews(fit: ChannelFit, output: int) -> list[ChannelReview]:
     for i, channel in enumerate(structure.channels):
         gain, settles = gains[:, i], np.isfinite(settling[i])
         # A slow pole can leave a gain's size in doubt but not its sign, which is the numerator's.
-        if known := gain[1] * gain[2] > 0 or numerators[1, i] * numerators[2, i] > 0:
+        lasting = gain if settles else responses[:, i, -1]
+        if known := any(low * high > 0 for _, low, high in (lasting, numerators[:, i])):
             gain[1:] = np.sort(gain[0] * np.exp((gain[1:] / gain[0] - 1).clip(-10, 10)))
         review = ChannelReview(
             output=output,

@@ -25,7 +25,7 @@ from .structure import (
 )
 
 ITERATIONS = 15
-MOST_PIECES = 12
+MOST_PIECES, LEVELS_PER_PIECE = 12, 4
 """Of a curve."""
 
 Move = Callable[[ChannelFit], Iterator[Structure]]
@@ -201,10 +201,12 @@ def _output_curve(fit: ChannelFit) -> Iterator[Structure]:
     pieces = len(structure.output_bends.numbers)
     if fit.series.moves.sum() < 3:
         return  # along a step or two, a curve cannot be told from the dynamics
+    # With a knot for each of a coarse sensor's levels, it could be steep on them and flat between.
+    most = min(MOST_PIECES, len(np.unique(fit.series.y[fit.series.seen])) // LEVELS_PER_PIECE)
     for finer in (2 * pieces,) if pieces else (1, 3):
-        if finer <= MOST_PIECES and structure.channels:
+        if finer <= most and structure.channels:
             yield replace(structure, output_bends=structure.output_bends.like(finer, rising=True))
-    if not pieces and structure.curved:
+    if not pieces and structure.curved and most >= 3:
         yield _each_channel(
             replace(structure, output_bends=Bends.straight(3, rising=True)), bends=Bends()
         )

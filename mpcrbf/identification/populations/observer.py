@@ -16,6 +16,8 @@ from .segments import Segments
 
 MISSING, QUIETEST = 1e12, 1e-12
 """The variance of a reading that is not there, and the least of one that is."""
+STEEPEST = 30.0
+"""A steeper slope is a gate's edge, which says nothing of how errors carry on."""
 START = 24
 """Steps in which a free run finds its start. After them it has no gains."""
 LARGEST_UPDATE, LEAST_SHARE = 10.0, 1e-7
@@ -76,8 +78,13 @@ class Observer:
         size, outputs, noise = segments.states, segments.outputs, variances
         active = min(START, segments.steps // 2 + 1) if noise.free_run else segments.steps
         x = segments.windows[:active].reshape(-1, segments.window.size)
-        forward = transitions(segments, noise, basis.slopes(x, weights, segments.window.fed_back))
-        added = np.diag(np.concatenate([noise.process, np.zeros(size - 2 * outputs), noise.load]))
+        forward = transitions(
+            segments,
+            noise,
+            basis.slopes(x, weights, segments.window.fed_back).clip(-STEEPEST, STEEPEST),
+        )
+        process = noise.process + 1e-8 * noise.sensor  # with none, rounding could turn it negative
+        added = np.diag(np.concatenate([process, np.zeros(size - 2 * outputs), noise.load]))
         sensor = np.where(segments.seen, noise.sensor, MISSING)[..., None] * np.eye(outputs)
         settled_load = noise.load / (1 - noise.load_pole**2)
         covariance = np.diag(np.append(np.tile(noise.sensor, size // outputs - 1), settled_load))
@@ -85,13 +92,13 @@ class Observer:
             np.empty((*forward.shape[:3], outputs)),
             np.eye(outputs) / (sensor + 1e-300),
         )
-        invert = np.reciprocal if outputs == 1 else np.linalg.inv
+        identity, invert = np.eye(size), np.reciprocal if outputs == 1 else np.linalg.inv
         for f, r, gain, precision in zip(forward, sensor, gains, precisions, strict=False):
             covariance = f @ covariance @ f.mT + added
-            covariance = (covariance + covariance.mT) / 2
             precision[:] = invert(covariance[:, :outputs, :outputs] + r)
             np.matmul(covariance[:, :, :outputs], precision, out=gain)
-            covariance -= gain @ covariance[:, :outputs]
+            kept = identity - gain @ identity[:outputs]  # Joseph's form stays positive definite
+            covariance = kept @ covariance @ kept.mT + gain @ r @ gain.mT
         whitening = np.linalg.cholesky(precisions).mT * segments.seen[..., None, :]
         return cls(variances, forward, gains, whitening)
 

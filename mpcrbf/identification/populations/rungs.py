@@ -231,5 +231,5 @@ def _window(group: Group, request: Request) -> Window:
 def _variances(group: Group) -> Variances:
     """Networks have no coloured noise. It starts as white, and the lags take up the rest."""
     sensor, process, load, poles, colour, _ = np.array([each.noise[0] for each in group.channels]).T
-    sensor = sensor + colour
+    sensor = (sensor + colour).clip(1e-10)
     return Variances(sensor, process.clip(1e-3 * sensor), load.clip(1e-6 * sensor), poles)

@@ -17,6 +17,8 @@ NUDGE = 1e-6
 """For finite differences."""
 SETTLED = 5e-4
 """An iteration that lowers the deviance by less than this for each row is the last."""
+HOPE = 5
+"""The gains of the iterations to come seldom add up to more than this many times the last."""
 FEWEST_ROWS = 10
 EXACT = 1e-10
 """A mean square this small is rounding, and nothing is gained by lowering it."""
@@ -159,7 +161,7 @@ class ChannelFit:
         for iteration in range(iterations):
             trial, damping = fit._improved(damping, free)
             gain, fit = fit.deviance - trial.deviance, trial
-            hopeless = iteration >= 2 and fit.bic - gain * (iterations - iteration) > to_beat
+            hopeless = iteration >= 2 and fit.bic - HOPE * gain > to_beat
             if gain < SETTLED * fit.rows or hopeless:
                 break
         return fit

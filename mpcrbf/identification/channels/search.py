@@ -25,6 +25,9 @@ from .structure import (
 )
 
 ITERATIONS = 15
+NOTICEABLE = 0.002
+"""In deviance for each row: a tenth of a percent off the innovations. On a long record, less is
+significant and yet of no use."""
 MOST_PIECES, LEVELS_PER_PIECE = 12, 4
 """Of a curve."""
 
@@ -102,12 +105,13 @@ class ChannelSearch:
         while best is not before and best.mean_square > 10 * EXACT:
             before = best
             for move in moves:
+                to_beat = best.bic - NOTICEABLE * best.rows
                 options = [
-                    self.fitted(structure, best.bic)
+                    self.fitted(structure, to_beat)
                     for number, structure in enumerate(move(best))
                     if self._is_new(move.__name__, number, structure.outline)
                 ]
-                best = _best(best, options)
+                best = _best(best, [fit for fit in options if fit and fit.bic < to_beat])
         return best
 
     def _is_new(self, *key: object) -> bool:

@@ -1,7 +1,7 @@
 """Spreading independent fits over the cores, with the same result on any number."""
 
 from collections.abc import Callable, Sequence
-from multiprocessing import current_process
+from multiprocessing import parent_process
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -11,8 +11,9 @@ R = TypeVar("R")
 
 
 def each(job: Callable[[T], R], items: Sequence[T], spread: bool) -> list[R]:
-    """Starting the workers takes a second or two, so a small task is better not `spread`."""
-    if not spread or len(items) < 2 or current_process().daemon:  # a daemon may start none
+    """Starting the workers takes a second or two, so a small task is better not `spread`. Nor is
+    one in a worker process: its caller has the cores in use, and could not exit until ours did."""
+    if not spread or len(items) < 2 or parent_process():
         return [job(item) for item in items]
     from joblib import Parallel, cpu_count, delayed
 

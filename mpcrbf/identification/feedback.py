@@ -1,4 +1,4 @@
-"""Whether a record was taken under feedback."""
+"""Records taken under feedback: telling them, and what their outputs know of each other."""
 
 from collections.abc import Sequence
 
@@ -6,9 +6,10 @@ import numpy as np
 
 from ..core.types import Array
 from ..data.window import Window, held
+from .linear_algebra import solve
 from .records import Scaled, rows_in
 
-OUTPUT_AGES, MOST_DRIVER_AGES = 3, 24
+OUTPUT_AGES, MOST_DRIVER_AGES, ROWS_PER_REGRESSOR = 3, 24, 12
 USUAL_MOVES = 0.9
 """The largest tenth of the moves are left out: they are an operator's, or follow a setpoint."""
 EXPLAINED = 0.25
@@ -42,3 +43,21 @@ def shows_feedback(records: Sequence[Scaled], inputs: int) -> bool:
 def _unexplained(x: Array, y: Array) -> float:
     x = np.column_stack([np.ones(len(x)), x])
     return float(np.var(y - x @ np.linalg.lstsq(x, y)[0])) + 1e-10
+
+
+def innovations_of(records: Sequence[Scaled]) -> tuple[list[Array], int]:
+    """What the past of all signals leaves unexplained of each output, and how many ages that took.
+    It is 0 where it is not known."""
+    outputs, drivers = records[0][0].shape[1], records[0][1].shape[1]
+    ages = int(
+        np.clip(rows_in(records) // (ROWS_PER_REGRESSOR * (outputs + drivers)), 1, MOST_DRIVER_AGES)
+    )
+    window = Window((ages,) * outputs, (ages,) * drivers, (0,) * drivers)
+    tables = [
+        np.column_stack([y[1:], window.regressors(held(y), v)[:-1], np.ones(len(y) - 1)])
+        for y, v in records
+    ]
+    y, x = np.hsplit(np.nan_to_num(held(np.vstack(tables))), [outputs])
+    weights = solve(x.T @ x, x.T @ y)
+    errors = (table[:, :outputs] - table[:, outputs:] @ weights for table in tables)
+    return [np.pad(np.nan_to_num(each), ((1, 0), (0, 0))) for each in errors], ages

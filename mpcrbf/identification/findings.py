@@ -1,7 +1,7 @@
 """Fitting every rung: channel models for each output, then networks for each group of outputs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -41,6 +41,7 @@ class Findings:
         records, drivers = thinned(data.records, rows), len(data.drivers)
         spread = rows_in(records) * len(data.outputs) * drivers >= WORTH_SPREADING
         feedback = shows_feedback(thinned(data.measured, rows), len(data.inputs))
+        request = replace(request, feedback=feedback)
         report("channels")
         # Under feedback a row's input follows its output, which would pass for a lead.
         lead, channels = _channels(
@@ -61,7 +62,7 @@ class Findings:
         )
         groups = groups_of([own.curved for own in channels], drivers, request.one_network)
         signals = SignalGroup.joined(data.targets, data.drivers)
-        fit = partial(population_rungs, causal(records, lead), request, signals, stable, feedback)
+        fit = partial(population_rungs, causal(records, lead), request, signals, stable)
         tried = list(zip(groups, each(fit, groups, spread), strict=True))
         ladders = [
             _rungs([channels[i] for i in group.outputs], found, request) for group, found in tried

@@ -19,6 +19,8 @@ class Request:
     refine: bool
     effort: float
     seed: int
+    feedback: bool = False
+    """Whether the records show it. This one is filled in from them."""
 
     @property
     def insists_on_network(self) -> bool:

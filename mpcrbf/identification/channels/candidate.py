@@ -82,7 +82,10 @@ class ChannelCandidate(Candidate):
 
     def on(self, records: list[Scaled]) -> "ChannelCandidate":
         series = (
-            ChannelFit.begin(Series.of(records, self.outputs[0]), self.fit.structure)
+            ChannelFit.begin(
+                Series.of(records, self.outputs[0], len(self.fit.series.companions) > 0),
+                self.fit.structure,
+            )
             .predicting()
             .series
         )
@@ -98,7 +101,7 @@ class ChannelCandidate(Candidate):
     @property
     def _constant(self) -> float:
         fit, series, structure = self.fit, self.fit.series, self.fit.structure
-        offsets = fit.weights[sum(map(len, fit.taps)) :]
+        offsets = fit.weights[sum(map(len, fit.taps)) :][: len(fit.whitener.offsets)]
         if not structure.at_rest:
             return float(offsets[0])
         starts = [start for start, _ in series.experiments]

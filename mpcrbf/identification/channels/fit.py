@@ -59,7 +59,7 @@ class ChannelFit:
 
     @cached_property
     def weights(self) -> Array:
-        """Each channel's taps, then the offsets, then the lags' unknown starts."""
+        """Each channel's taps, then the offsets, the lags' unknown starts and the companions."""
         columns = self.white_columns
         return solve(columns @ columns.T, columns @ self._white[0])
 
@@ -109,7 +109,7 @@ class ChannelFit:
     def free_run_error(self) -> float:
         """Roughly: the RMSE of h(y) with no load estimated, about its mean in each stretch."""
         counted = self.whitener.row_weights > 0
-        errors = (self.whitener.target - self.weights @ self._columns) * ~self.whitener.blind
+        errors = (self.whitener.target - self._driven) * ~self.whitener.blind
         run = lfilter([1], self.structure.denominator, errors)[counted]
         stretches = np.array_split(run, 1 + len(run) // STRETCH)
         return float(np.sqrt(np.mean([np.var(stretch) for stretch in stretches])))
@@ -211,7 +211,13 @@ class ChannelFit:
 
     @cached_property
     def _white(self) -> Array:
-        return self.whitener(np.vstack([self.whitener.target, self._columns]))
+        white = self.whitener(np.vstack([self.whitener.target, self._columns]))
+        return np.vstack([white, self.series.companions * np.sqrt(self.whitener.row_weights)])
+
+    @cached_property
+    def _driven(self) -> Array:
+        """The right of the equation."""
+        return np.asarray(self.weights[: len(self._columns)] @ self._columns)
 
     @cached_property
     def _prior_residuals(self) -> Array:
@@ -233,12 +239,16 @@ class ChannelFit:
         """Of the residuals. Each of these numbers changes the whitener."""
         structure, first = self.structure, sum(channel.taps for channel in self.structure.channels)
         offsets = self.weights[first : first + len(self.whitener.offsets)]
-        driven = self.weights @ self._columns - offsets @ self.whitener.offsets
+        driven = self._driven - offsets @ self.whitener.offsets
+        before = (
+            self._white[0]
+            - self.weights[: len(self._columns)] @ self._white[1 : 1 + len(self._columns)]
+        )
         vector, slopes = structure.vector.values, []
         for nudge in NUDGE * np.eye(len(vector))[: structure.shared_size]:
             other = self.moved(vector + nudge).whitener
             errors = other.target - offsets @ other.offsets - driven
-            slopes.append((other(errors[None])[0] - self.residuals) / NUDGE)
+            slopes.append((other(errors[None])[0] - before) / NUDGE)
         return np.array(slopes)
 
     def _channel_slopes(self) -> Array:

@@ -66,4 +66,4 @@ def channel_rungs(
 
 def _search(records: list[Scaled], request: Request, output: int) -> ChannelSearch:
     delays = request.delays or (None,) * records[0][1].shape[1]
-    return ChannelSearch(Series.of(records, output), delays)
+    return ChannelSearch(Series.of(records, output, request.feedback), delays)

@@ -10,6 +10,7 @@ from scipy.signal import lfilter
 
 from ...core.types import Array, Indices, Mask
 from ...data.window import held
+from ..feedback import innovations_of
 from ..records import Scaled, fold_rows, interpolated
 from .structure import MOST_ORDER, Bends, Channel
 
@@ -44,15 +45,24 @@ class Series:
     expected: Array
     """A prediction of each reading. An output curve's slope there scales the sensor's noise: were
     it taken at the reading itself, a curve could gain likelihood by bending with the noise."""
+    companions: Array
+    """Recent innovations of the other outputs, a row each. Under feedback, a load that another
+    output shows first moves the inputs before it shows here, and would pass for their effect."""
 
     @classmethod
-    def of(cls, records: Sequence[Scaled], output: int) -> "Series":
+    def of(cls, records: Sequence[Scaled], output: int, under_feedback: bool = False) -> "Series":
         def joined(parts: Sequence[Array], empty: float) -> Array:
             spacer = np.full((SPACER, *parts[0].shape[1:]), empty, dtype=parts[0].dtype)
             return np.concatenate([piece for part in parts for piece in (spacer, part)])
 
         seen = joined([~np.isnan(y[:, output]) for y, _ in records], False) > 0
+        companions = np.empty((0, len(seen)))
+        if under_feedback and records[0][0].shape[1] > 1:
+            innovations, ages = innovations_of(records)
+            others = np.delete(joined(innovations, 0), output, axis=1).T
+            companions = np.vstack([np.roll(others, age, axis=1) for age in range(1, ages + 1)])
         return cls(
+            companions=companions,
             y=(filled := joined([interpolated(y[:, output]) for y, _ in records], 0)),
             expected=np.roll(filled, 1),
             drivers=np.asfortranarray(joined([np.nan_to_num(held(v)) for _, v in records], 0)),

@@ -102,14 +102,13 @@ def population_rungs(
     request: Request,
     signals: Scaling,
     stable: bool,
-    feedback: bool,
     group: Group,
 ) -> Networks:
     """`signals` is the scaling of the outputs and drivers, for a network that the user gave."""
     if not (request.effort or request.one_network):
         return Networks({}, "")
     own = selected(records, group.outputs, group.drivers)
-    trainer = Trainer(own, _variances(group), stable and not feedback, stable, request.seed)
+    trainer = Trainer(own, _variances(group), stable and not request.feedback, stable, request.seed)
     start = _window(group, request)
     windows = trainer.segments(start).whole.sum()
     if request.one_network and windows <= start.size + 2:
@@ -131,6 +130,9 @@ def population_rungs(
 
     linear = search.linear(start)
     trained, start = {JOINT: linear}, replace(start, delays=linear.window.delays)
+    if request.feedback and len(group.outputs) > 1 and not request.lags:
+        # Outputs that read each other predict a step ahead better, however wrong their gains.
+        del trained[JOINT]
     to_beat = linear.score if trainer.free_run else min(linear.score, group.innovation_size)
     found, remark = {}, "" if request.populations or request.network else TOO_LARGE
     if trainer.free_run and not request.one_network:

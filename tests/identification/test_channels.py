@@ -109,3 +109,12 @@ def test_the_gains_interval_holds_the_truth_about_as_often_as_it_says_under_a_lo
         row = identify(data, populations=1, effort=0).channels().iloc[0]
         misses.append((row.gain - 2) / ((row.gain_high - row.gain_low) / (2 * 1.96)))
     assert 0.6 < np.sqrt(np.mean(np.square(misses))) < 1.5
+
+
+def test_the_innovations_of_outputs_that_read_each_other_are_the_noise_that_drove_them():
+    rng = np.random.default_rng(0)
+    u, noise, y = rng.normal(size=(4000, 1)), rng.normal(0, 0.1, (4000, 2)), np.zeros((4000, 2))
+    for k in range(1, 4000):
+        y[k] = [[0.7, 0.2], [-0.3, 0.5]] @ y[k - 1] + [0.5, -0.2] * u[k - 1] + noise[k]
+    (found,), ages = innovations_of([(y, u)])
+    assert np.std((found - noise)[ages:], axis=0) == pytest.approx(0, abs=0.02)

@@ -15,7 +15,7 @@ import numpy as np
 from hard_tools import PUBLIC_RECORDS, attempt, verdict
 from narx_peers import PEERS, WARMUP, error, peer_run
 
-from mpcrbf import Dataset, identify, read_data
+from mpcrbf import identify, read_data
 
 
 class Record(NamedTuple):
@@ -52,8 +52,7 @@ def heater(folder):
 
 
 def debutanizer(folder):
-    table = np.loadtxt(folder / "debutanizer.txt", skiprows=2)  # a title, not a header
-    data = Dataset(table[:, :7], table[:, 7])
+    data = read_data(folder / "debutanizer.txt", list(range(7)), [7])
     return [data[:1197]], data[1197:]
 
 

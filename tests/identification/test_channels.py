@@ -16,6 +16,7 @@ from mpcrbf.identification.channels.structure import (
     Numbers,
     Structure,
 )
+from mpcrbf.identification.feedback import innovations_of
 from mpcrbf.networks.curve import Curve, curve_expression, inverse_expression
 
 

@@ -14,9 +14,9 @@ from ...models.block import Block
 from ..records import Scaled, selected, without_fold
 from .candidate import REFIT_STEPS, PopulationCandidate
 from .fit import Fit
+from .mending import mended
 from .refinement import relaxed
 from .search import FULL
-from .steady_gain import without_unseen_reversals
 from .training import SHARP, SMOOTH, Trainer
 
 MEMBERS, MEMBER_POPULATIONS, DISTILLED_POPULATIONS = 12, 3, 4
@@ -53,7 +53,7 @@ class Ensemble(PopulationCandidate):
         covering = replace(longer, filters=windows[2].filters)
         teacher = _teacher(trainer, members)
         taught = teacher.blended(covering, DISTILLED_POPULATIONS, SMOOTH, FULL).fit
-        taught = without_unseen_reversals(teacher, taught, trainer.segments(covering))
+        taught = mended(teacher, taught, trainer.segments(covering))
         return cls(
             single.outputs,
             single.records,

@@ -19,9 +19,9 @@ from ..rung_names import AVERAGED, FREE_RUN, JOINT, NETWORKS, ONE_STEP, POPULATI
 from .candidate import PopulationCandidate
 from .ensemble import MEMBER_POPULATIONS, MEMBERS, MOST_DRIVERS, Ensemble
 from .fit import Fit
+from .mending import mended
 from .observer import Variances
 from .search import FULL, MOST_DRIVER_LAGS, WORTHWHILE, PopulationSearch
-from .steady_gain import without_unseen_reversals
 from .training import SMOOTH, Trained, Trainer, least_squares
 
 MOST_OUTPUTS = 3
@@ -156,9 +156,7 @@ def population_rungs(
     fits = (pair for name, each in trained.items() for pair in _fits(name, each, trainer, group))
     for name, fit in fits:
         mend = stable and len(fit.basis) > 1
-        found[name] = candidate(
-            without_unseen_reversals(trainer, fit, fit.segments) if mend else fit
-        )
+        found[name] = candidate(mended(trainer, fit, fit.segments) if mend else fit)
     testable = {name: each for name, each in found.items() if request.one_network or each.testable}
     return Networks(testable, "" if set(testable) & set(NETWORKS) else remark)
 

@@ -1,4 +1,4 @@
-"""Taking out a reversal of the steady gain that the data do not show.
+"""A reversal of the steady gain that the data do not show.
 
 A slow plant never settles at the ends of its inputs' range, so a network is free to turn back
 there, and a controller would then push the wrong way. Such a network is refitted with made-up
@@ -6,36 +6,23 @@ steady states at which the outputs go on as they were heading, or level off.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from ...core.types import Array
 from ..records import Scaled
 from .fit import Fit
-from .search import FULL
-from .segments import Segments
-from .training import SEGMENT, Trainer
+from .training import SEGMENT
 
 LEVELS, SETTLING_STEPS = 10, 400
 NEAR = 0.2
 """In spreads. The data show a steady state if a window is this close to it in every regressor."""
 REVERSAL, LEAST_GAIN = 0.15, 0.05
 """In spreads: a retreat worth mending, and the slope that is left where the outputs level off."""
-CONTRADICTED = 1.15
-"""If mending raises the error this much, the data showed the reversal after all."""
 
 
-def without_unseen_reversals(trainer: Trainer, fit: Fit, real: Segments) -> Fit:
-    """The result is on the `real` segments, whatever the trainer's records are."""
-    fit = fit.on(real)
-    if not (made_up := [record for ray in _rays(trainer.records) for record in _mended(fit, ray)]):
-        return fit
-    guided = replace(
-        trainer, records=[*trainer.records, *made_up], free_run=fit.observer.variances.free_run
-    )
-    mended = guided.improved(fit.on(guided.segments(fit.segments.window)), FULL).fit.on(real)
-    return mended if mended.error < CONTRADICTED * fit.error else fit
+def reversal_records(fit: Fit, records: list[Scaled]) -> list[Scaled]:
+    return [record for ray in _rays(records) for record in _mended(fit, ray)]
 
 
 def _rays(records: list[Scaled]) -> Iterator[Array]:

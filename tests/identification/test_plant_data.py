@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 from mpcrbf import EMRBF, Dataset, excite, identify, load_model, read_data
 from mpcrbf.controllers import MPC, PID, Inversion, LinearMPC
 from mpcrbf.identification import findings
-from mpcrbf.plants import CoolantCSTR, QuadrupleTank
+from mpcrbf.plants import CoolantCSTR
 
 
 def gain_of(model, size=1.0):
@@ -207,14 +207,3 @@ def test_adaptive_mpc_makes_the_frozen_ones_first_move_where_outputs_read_differ
         mpc.reset([0, 0], [0, 0])
         moves.append(mpc.step([0, 0], {"y1": 0.2, "y2": -0.1}))
     assert moves[0] == pytest.approx(moves[1], abs=1e-6)
-
-
-def test_a_network_learned_from_held_steps_claims_no_effect_from_chattering_inputs():
-    plant = QuadrupleTank(minimum_phase=False, noise=0.003)
-    limits = dict.fromkeys(["v1", "v2"], (2.2, 3.8))
-    model = identify(excite(plant, 1000, hold=(8, 75), limits=limits, seed=2))
-    rest, swing = plant.nominal_input, 0.7 * np.outer((-1) ** np.arange(150), [1, 1])
-    y = np.tile(model.steady_state(rest), (150, 1))
-    run = model.simulate(Dataset(rest + swing, y, plant.dt, ["v1", "v2"], ["y1", "y2"]), 10)
-    assert model.populations > 1
-    assert run[-20:].mean(axis=0) == pytest.approx(plant.start()[1], abs=0.3)

@@ -1,12 +1,14 @@
 """Training a network through its observer."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy.signal import lfilter
 
 from mpcrbf.data.window import Window
+from mpcrbf.identification.populations.chatter import chatter_records
 from mpcrbf.identification.populations.fit import Fit
 from mpcrbf.identification.populations.observer import Variances
 from mpcrbf.identification.populations.segments import Segments
@@ -49,3 +51,21 @@ def test_no_segment_spans_two_experiments_or_a_missing_input():
     x, y = Segments.cut(records, Window((1,), (1,), (0,)), 8).measured()
     assert (y[:, 0] - x[:, 0] == 1).all()
     assert 10 not in x[:, 0]
+
+
+def test_an_effect_of_chatter_is_mended_only_if_it_is_false_and_the_data_do_not_show_it():
+    def lags_of(curve):
+        def free_runs(tests):
+            return [lfilter([0.2], [1, -0.8], curve(v), axis=0) for v in tests]
+
+        return SimpleNamespace(free_runs=free_runs)
+
+    valves = lags_of(lambda v: v + v**2)
+    rectifier = lags_of(lambda v: v + np.diff(v, axis=0, prepend=0) ** 2)
+    held, y = np.repeat([[1.0, -1], [-1, 1]], 200, axis=0), np.zeros((400, 2))
+    assert not chatter_records(valves, [(y, held)])
+    assert not chatter_records(rectifier, [(y, np.random.default_rng(0).permutation(held))])
+    made_up = chatter_records(rectifier, [(y, held)])
+    assert len(made_up) == 4
+    for calm, v in made_up:
+        assert calm == pytest.approx(0.2 / 1.8 * v, abs=1e-6)  # the lag's gain at z = -1

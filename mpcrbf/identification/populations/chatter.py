@@ -1,7 +1,8 @@
 """An effect of chattering inputs that the data do not show.
 
-A step test holds its inputs, so a network is free to claim that two which alternate at every
-sample move the outputs far. MPC would find that, and throw the valves from end to end.
+A step test holds its inputs, so a network is free to claim that inputs which alternate at every
+sample move the outputs far. MPC would find that, and throw the valves from end to end to reach what
+held inputs reach only slowly. With one output there is no such direction, and nothing to gain.
 """
 
 from collections.abc import Iterator
@@ -29,7 +30,7 @@ def chatter_records(fit: Fit, records: list[Scaled]) -> list[Scaled]:
     A plant averages fast moves. So its mean output lies between the steady state at the mean
     input and the mean of the steady states at the two ends.
     """
-    if _chatters(records):
+    if records[0][0].shape[1] == 1 or _chatters(records):
         return []
     steps = np.ones((SETTLING_STEPS, 1))
     alternating = steps * (-1) ** np.arange(SETTLING_STEPS)[:, None]

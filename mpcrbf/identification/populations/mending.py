@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from ..records import Scaled
 from .chatter import chatter_records
 from .fit import Fit
@@ -12,10 +14,13 @@ from .training import Trainer
 
 CONTRADICTED = 1.15
 """If mending a reversal raises the error this much, the data showed it after all."""
+NEARLY_LINEAR = 0.1
+"""The made-up response to chatter is linear. It spoils the network of a strongly curved plant."""
 
 
-def mended(trainer: Trainer, fit: Fit, real: Segments) -> Fit:
-    """The result is on the `real` segments, whatever the trainer's records are."""
+def mended(trainer: Trainer, fit: Fit, real: Segments, linear_error: float = np.inf) -> Fit:
+    """The result is on the `real` segments, whatever the trainer's records are. `linear_error` is
+    that of a linear model's free run, in spreads."""
 
     def guided(fit: Fit, made_up: list[Scaled]) -> Fit:
         free_run = fit.observer.variances.free_run
@@ -27,6 +32,6 @@ def mended(trainer: Trainer, fit: Fit, real: Segments) -> Fit:
         trial = guided(fit, steady)
         if trial.error < CONTRADICTED * fit.error:
             fit, kept = trial, steady
-    if calm := chatter_records(fit, trainer.records):
+    if linear_error < NEARLY_LINEAR and (calm := chatter_records(fit, trainer.records)):
         fit = guided(fit, [*kept, *calm])
     return fit

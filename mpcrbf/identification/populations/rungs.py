@@ -153,10 +153,11 @@ def population_rungs(
         )
         if scarce and affordable and trainer.free_run and not request.one_network:
             found[AVERAGED] = Ensemble.around(candidate(first.fit))
+    linear_error = linear.error if trainer.free_run else np.inf
     fits = (pair for name, each in trained.items() for pair in _fits(name, each, trainer, group))
     for name, fit in fits:
         mend = stable and len(fit.basis) > 1
-        found[name] = candidate(mended(trainer, fit, fit.segments) if mend else fit)
+        found[name] = candidate(mended(trainer, fit, fit.segments, linear_error) if mend else fit)
     testable = {name: each for name, each in found.items() if request.one_network or each.testable}
     return Networks(testable, "" if set(testable) & set(NETWORKS) else remark)
 

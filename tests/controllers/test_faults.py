@@ -165,6 +165,7 @@ def test_no_fault_makes_a_move_non_finite_or_out_of_limits(cstr_model, some, mak
 @pytest.mark.parametrize("solver", ["gauss-newton", "ipopt"])
 def test_ctrl_c_stops_a_run(cstr_model, solver, capfd):
     scenario = Scenario(CoolantCSTR(), {"c": MPC(cstr_model, solver=solver)}, STEPS, 20_000)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts without it
     timer = threading.Timer(0.7, os.kill, (os.getpid(), signal.SIGINT))
     timer.start()
     with pytest.raises(KeyboardInterrupt):

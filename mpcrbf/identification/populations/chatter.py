@@ -13,9 +13,9 @@ import numpy as np
 from ...core.types import Array
 from ..records import Scaled
 from .fit import Fit
+from .steady_gain import SETTLING_STEPS
 from .training import SEGMENT
 
-SETTLING_STEPS = 400
 FALSE_SHIFT = 0.5
 """In spreads. Less may be the plant's own, through a nonlinearity between its lags."""
 LARGE_MOVE, OFTEN = 0.5, 0.01

@@ -22,7 +22,7 @@ REVERSAL, LEAST_GAIN = 0.15, 0.05
 
 
 def reversal_records(fit: Fit, records: list[Scaled]) -> list[Scaled]:
-    return [record for ray in _rays(records) for record in _mended(fit, ray)]
+    return [record for ray in _rays(records) for record in _levelled(fit, ray)]
 
 
 def _rays(records: list[Scaled]) -> Iterator[Array]:
@@ -32,7 +32,7 @@ def _rays(records: list[Scaled]) -> Iterator[Array]:
         yield np.outer(np.linspace(0, 1, LEVELS + 1), end)
 
 
-def _mended(fit: Fit, levels: Array) -> list[Scaled]:
+def _levelled(fit: Fit, levels: Array) -> list[Scaled]:
     """Steady records for the levels past the last that the data show, if the gain turns there."""
     (windows, readings), signals = fit.segments.measured(), fit.segments.window.signals()
     ramp = np.linspace(0, 2, SETTLING_STEPS).clip(max=1)

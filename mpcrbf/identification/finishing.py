@@ -89,6 +89,12 @@ def _notes(model: Model, findings: Findings, request: Request) -> Iterator[str]:
         )
     if findings.feedback:
         yield "The inputs follow the outputs, as under feedback."
+    if findings.feedback and any(len(own.curved.block.drivers) > 1 for own in findings.channels):
+        yield (
+            "Interacting loops hide each other's slow effects, so a weak channel may be missing, "
+            "and gains may lie outside their intervals. Check them with a step of each input in "
+            "manual."
+        )
     if not findings.stable and request.stable is None:
         yield "The plant is unstable. If it is not, pass `stable=True`."
     for remark in dict.fromkeys(findings.remarks.values()):

@@ -2,25 +2,22 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
+from . import moves
 from .delays import best_delay, shapes
 from .fit import EXACT, ChannelFit, TooFewRowsError
 from .pruning import pruned
 from .series import Series
 from .structure import (
-    LOG_COLOUR_TIME,
     LOG_LAG,
     LOG_RATIO,
-    MOST_ORDER,
     STABLE,
     Bends,
     Channel,
     Disturbances,
     Numbers,
-    Poles,
     Structure,
 )
 
@@ -28,8 +25,6 @@ ITERATIONS = 15
 NOTICEABLE = 0.002
 """In deviance for each row: a tenth of a percent off the innovations. On a long record, less is
 significant and yet of no use."""
-MOST_PIECES, LEVELS_PER_PIECE = 12, 4
-"""Of a curve."""
 
 Move = Callable[[ChannelFit], Iterator[Structure]]
 
@@ -56,35 +51,35 @@ class ChannelSearch:
         return _best(alone, map(self.fitted, found))
 
     def linear(self, start: ChannelFit) -> ChannelFit:
-        moves = [
+        steps = [
             self._other_delays,
-            _colour,
-            _own_lags,
-            _more_poles,
-            _more_zeros,
-            _fewer_poles,
-            _only_own_lags,
-            _other_start,
+            moves.colour,
+            moves.own_lags,
+            moves.more_poles,
+            moves.more_zeros,
+            moves.fewer_poles,
+            moves.only_own_lags,
+            moves.other_start,
         ]
-        return self._climb(start, moves)
+        return self._climb(start, steps)
 
     def curved(self, linear: ChannelFit) -> ChannelFit:
         """It may come back straight."""
         self.series = (start := linear.predicting()).series
-        bent = self._climb(start, [self._even_responses, self._input_curves, _output_curve])
+        bent = self._climb(start, [self._even_responses, self._input_curves, moves.output_curve])
         if not bent.structure.curved:
             return linear
         self.series = (bent := bent.predicting()).series
         # What stood in for the curves may now be needless, and what they hid may show.
-        moves = [
-            _fewer_poles,
-            _more_poles,
-            _more_zeros,
+        steps = [
+            moves.fewer_poles,
+            moves.more_poles,
+            moves.more_zeros,
             self._other_delays,
-            _colour,
-            _without_output_curve,
+            moves.colour,
+            moves.without_output_curve,
         ]
-        return self._climb(bent, [*moves, self._input_curves, _output_curve])
+        return self._climb(bent, [*steps, self._input_curves, moves.output_curve])
 
     def unstable(self, stable: ChannelFit) -> ChannelFit:
         """With its poles set free. It is `stable` itself unless they clearly leave the circle."""
@@ -100,11 +95,11 @@ class ChannelSearch:
             return self.linear(trial)
         return stable
 
-    def _climb(self, best: ChannelFit, moves: Sequence[Move]) -> ChannelFit:
+    def _climb(self, best: ChannelFit, steps: Sequence[Move]) -> ChannelFit:
         before = None
         while best is not before and best.mean_square > 10 * EXACT:
             before = best
-            for move in moves:
+            for move in steps:
                 to_beat = best.bic - NOTICEABLE * best.rows
                 options = [
                     self.fitted(structure, to_beat)
@@ -188,7 +183,7 @@ class ChannelSearch:
             )
 
         for finer in (2 * pieces,) if pieces else (1, 3):
-            if finer <= MOST_PIECES:
+            if finer <= moves.MOST_PIECES:
                 yield replace(fit.structure, channels=tuple(bent(c, finer, True) for c in channels))
         flat = [c for c in channels if c.bends.rising and c.bends.slopes.min() < 0.25]
         if flat:
@@ -198,122 +193,3 @@ class ChannelSearch:
 
 def _best(incumbent: ChannelFit, others: Iterable[ChannelFit | None]) -> ChannelFit:
     return min([incumbent, *filter(None, others)], key=lambda fit: fit.bic)
-
-
-def _output_curve(fit: ChannelFit) -> Iterator[Structure]:
-    structure = fit.structure
-    pieces = len(structure.output_bends.numbers)
-    if fit.series.moves.sum() < 3:
-        return  # along a step or two, a curve cannot be told from the dynamics
-    # With a knot for each of a coarse sensor's levels, it could be steep on them and flat between.
-    most = min(MOST_PIECES, len(np.unique(fit.series.y[fit.series.seen])) // LEVELS_PER_PIECE)
-    for finer in (2 * pieces,) if pieces else (1, 3):
-        if finer <= most and structure.channels:
-            yield replace(structure, output_bends=structure.output_bends.like(finer, rising=True))
-    if not pieces and structure.curved and most >= 3:
-        yield _each_channel(
-            replace(structure, output_bends=Bends.straight(3, rising=True)), bends=Bends()
-        )
-
-
-def _without_output_curve(fit: ChannelFit) -> Iterator[Structure]:
-    if len(fit.structure.output_bends.numbers):
-        yield replace(fit.structure, output_bends=Bends())
-
-
-def _own_lags(fit: ChannelFit) -> Iterator[Structure]:
-    """The slowest shared pole becomes a lag in each channel, or a fast lag joins each."""
-    structure, poles = fit.structure, _by_speed(fit.structure)
-    if any(len(channel.log_lag) for channel in structure.channels):
-        return
-    if len(poles) and not poles[-1].imag and 0 < poles[-1].real < 1:
-        lag = LOG_LAG.at(-np.log(1 - poles[-1].real))
-        yield _each_channel(
-            structure.with_poles(poles[:-1].real if len(poles) < 3 else poles[:-1]), log_lag=lag
-        )
-    if len(structure.channels) > 1:
-        yield _each_channel(_sooner(structure, 2.0), log_lag=LOG_LAG.at(np.log(3.0)))
-
-
-def _only_own_lags(fit: ChannelFit) -> Iterator[Structure]:
-    """The plant as engineers write it: a gain, a lag and a dead time in each channel."""
-    structure = fit.structure
-    if len(structure.channels) > 1 and len(structure.reflections):
-        slowest = np.max(
-            [*np.abs(structure.poles), *(channel.lag_pole for channel in structure.channels)]
-        )
-        lag = LOG_LAG.at(-np.log(1 - min(slowest, 0.99)))
-        yield _each_channel(structure.with_poles(np.empty(0)), log_lag=lag, taps=1)
-
-
-def _more_poles(fit: ChannelFit) -> Iterator[Structure]:
-    """A fast one that was taken for dead time; or, each with a zero, a slower or a faster one."""
-    structure, poles = fit.structure, fit.structure.poles
-    if len(poles) == MOST_ORDER or not structure.channels:
-        return
-
-    def with_pole(structure: Structure, time: float) -> Structure:
-        return structure.with_poles(np.append(poles, np.exp(-1 / time)))
-
-    slowest = np.max([*np.abs(poles), *(channel.lag_pole for channel in structure.channels)])
-    time = 1 / (1 - np.clip(slowest, 0.5, 0.98))
-    hidden = float(np.clip(min(channel.delay.value for channel in structure.channels) / 2, 1, time))
-    yield with_pole(_sooner(structure, hidden), hidden)
-    yield with_pole(_with_zeros(_sooner(structure, time / 4)), time / 4)
-    yield with_pole(_with_zeros(structure), time * 4)
-
-
-def _more_zeros(fit: ChannelFit) -> Iterator[Structure]:
-    """What looks like dead time may be an inverse response."""
-    structure = fit.structure
-    if len(structure.reflections) > 1 or any(len(c.log_lag) for c in structure.channels):
-        yield _with_zeros(structure)
-        if any(channel.delay.value > 2 for channel in structure.channels):
-            yield _with_zeros(_sooner(structure, np.inf))
-
-
-def _fewer_poles(fit: ChannelFit) -> Iterator[Structure]:
-    """Without the fastest, or without one that a zero nearly cancels."""
-    structure, poles = fit.structure, _by_speed(fit.structure)
-    if len(poles) > 1:
-        yield structure.with_poles(
-            np.append(poles[2:], abs(poles[1])) if poles[0].imag else poles[1:]
-        )
-    if len(poles) > 1 and not poles[-1].imag and any(c.taps > 1 for c in structure.channels):
-        fewer = tuple(replace(c, taps=max(c.taps - 1, 1)) for c in structure.channels)
-        yield replace(structure.with_poles(poles[:-1]), channels=fewer)
-
-
-def _colour(fit: ChannelFit) -> Iterator[Structure]:
-    noise = fit.structure.disturbances
-    if len(noise.colour):
-        other = Disturbances(noise.load, noise.load_time, noise.process)
-    else:
-        other = replace(noise, colour=LOG_RATIO.at(0.0), colour_time=LOG_COLOUR_TIME.at(1.0))
-    yield replace(fit.structure, disturbances=other)
-
-
-def _other_start(fit: ChannelFit) -> Iterator[Structure]:
-    if fit.series.has_few_steps:
-        yield replace(fit.structure, at_rest=not fit.structure.at_rest)
-
-
-def _by_speed(structure: Structure) -> Poles:
-    """Its poles, the fastest first."""
-    return structure.poles[np.argsort(np.abs(structure.poles), kind="stable")]
-
-
-def _each_channel(structure: Structure, **changes: Any) -> Structure:
-    return replace(structure, channels=tuple(replace(c, **changes) for c in structure.channels))
-
-
-def _with_zeros(structure: Structure) -> Structure:
-    """One more in each channel that has the poles for it."""
-    most = [len(structure.reflections) + len(c.log_lag) + 1 for c in structure.channels]
-    pairs = zip(structure.channels, most, strict=True)
-    return replace(structure, channels=tuple(replace(c, taps=min(c.taps + 1, n)) for c, n in pairs))
-
-
-def _sooner(structure: Structure, samples: float) -> Structure:
-    channels = (replace(c, delay=c.delay.at(c.delay.value - samples)) for c in structure.channels)
-    return replace(structure, channels=tuple(channels))

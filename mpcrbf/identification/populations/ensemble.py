@@ -11,7 +11,7 @@ from scipy.stats import trim_mean
 
 from ...data.window import Window, held
 from ...models.block import Block
-from ..records import Scaled, rows_in, selected, without_fold
+from ..records import Scaled, selected, without_fold
 from .candidate import REFIT_STEPS, PopulationCandidate
 from .fit import Fit
 from .mending import mended
@@ -26,8 +26,6 @@ MOST_DRIVERS = 2
 SLOW_FILTER = 16.0
 """In samples. It gives some members a memory that their lags do not."""
 SETTLING_ROWS = 100
-ENOUGH_ROWS = 4000
-"""Records this long teach the average as they are, with no mirrored copies."""
 
 
 @dataclass(frozen=True)
@@ -85,9 +83,9 @@ def _teacher(trainer: Trainer, members: tuple[Fit, ...]) -> Trainer:
     recorded = [np.nan_to_num(held(v)) for _, v in trainer.records]
     low, high = np.vstack(recorded).min(axis=0), np.vstack(recorded).max(axis=0)
     tests = [*recorded, *(np.clip(-v, low, high) for v in recorded)]
-    tests += [v[::-1] for v in tests]
-    tests = recorded if rows_in(trainer.records) >= ENOUGH_ROWS else tests
-    tests = [np.pad(v, ((SETTLING_ROWS, 0), (0, 0)), "edge") for v in tests]
+    tests = [
+        np.pad(v, ((SETTLING_ROWS, 0), (0, 0)), "edge") for v in [*tests, *(v[::-1] for v in tests)]
+    ]
     rng, deviation = np.random.default_rng(trainer.seed), np.sqrt(trainer.variances.sensor)
     lessons: list[Scaled] = []
     for v, *runs in zip(tests, *(member.free_runs(tests) for member in members), strict=True):

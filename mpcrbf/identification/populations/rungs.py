@@ -34,7 +34,7 @@ WITHIN_REACH, NOISE_ALONE = 1.15, 1.05
 """Errors within these factors: a refit may yet close the gap; there is nothing left to explain."""
 QUIET = 0.06
 """In spreads. Larger errors may be white and yet no noise, as when a plant switches."""
-SCARCE = 1.25
+SCARCE = 1.4
 """How many times larger a block's error is when it is left out of the fit."""
 
 
@@ -144,15 +144,13 @@ def population_rungs(
             candidate, trainer, start, request.network, request, signals
         )
     elif request.populations != 1 and (first := search.first(start, linear, request.populations)):
-        remark, grown = NO_BETTER, first
+        remark = NO_BETTER
+        if request.populations or first.score < WORTHWHILE * to_beat:
+            trained[POPULATIONS] = search.grown(first, request.populations)
         scarce = SCARCE * first.error < min(first.score, linear.error, group.free_run_error)
         affordable = len(group.drivers) <= MOST_DRIVERS and search.within_budget(
             start, MEMBER_POPULATIONS, MEMBERS * FULL
         )
-        if request.populations or first.score < WORTHWHILE * to_beat:
-            trained[POPULATIONS] = grown = search.grown(first, request.populations)
-        # Where more populations have cut the error to expect, the data were not scarce after all.
-        scarce = scarce and grown.score > first.error
         if scarce and affordable and trainer.free_run and not request.one_network:
             found[AVERAGED] = Ensemble.around(candidate(first.fit))
     linear_error = linear.error if trainer.free_run else np.inf

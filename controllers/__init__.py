@@ -5,5 +5,14 @@ from .mpc.controller import MPC, LinearMPC
 from .network_controller import NetworkController
 from .pid.fixed import PID
 from .pid.scheduled import ScheduledPID
+from .uncertainty import Uncertainty
 
-__all__ = ["MPC", "PID", "Inversion", "LinearMPC", "NetworkController", "ScheduledPID"]
+__all__ = [
+    "MPC",
+    "PID",
+    "Inversion",
+    "LinearMPC",
+    "NetworkController",
+    "ScheduledPID",
+    "Uncertainty",
+]

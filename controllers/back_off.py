@@ -74,8 +74,8 @@ class BackOff:
         own, zones = self.buffers, self._estimator.outputs.scale(bounds.outputs)
         limited = np.isfinite(zones).any(axis=0)
         self.active = confidence is not None and bool(limited.any())
-        own.margins[:] = 0.0
         if confidence is None or not self.active:
+            own.margins[:] = 0.0
             return
         own.quantile.value = NormalDist().inv_cdf(confidence)
         widths = self._dynamics.interval_widths(2 * confidence - 1, len(own.calibration))
@@ -118,7 +118,7 @@ def _stage(equations: Equations) -> ca.Function:
     outputs, at = equations.outputs, equations.symbols()
     packed_state, now = filter_packing(equations).symbols()
     packed_history, past = history_packing(outputs).symbols()
-    packed_noise, noise = noise_packing(outputs).symbols()
+    packed_noise, noise = noise_packing(equations).symbols()
     d_arguments, d = scaled_symbol("d", equations.disturbances)
     names = ("calibration", "weight_variance", "widest", "margin_before")
     by_output = {name: ca.SX.sym(name, outputs) for name in names}

@@ -8,6 +8,8 @@ from mpcrbf.core.controller import Trace
 from mpcrbf.core.types import Array
 from mpcrbf.estimation.estimator import Estimator
 
+from .limits import Bounds
+
 
 class Decision(Buffers):
     """What a law writes in a step."""
@@ -40,6 +42,9 @@ class Law(ABC):
     @abstractmethod
     def decide(self) -> bool:
         """Write all of `decision.wanted` and return True, or False if there is no move."""
+
+    def limit(self, bounds: Bounds) -> None:  # noqa: B027
+        """Take the limits in force, which the supervisor will hold every move to."""
 
     def check_start(self, y: Array, u: Array) -> None:  # noqa: B027
         """Raise a ValueError if the law cannot work at this steady point."""

@@ -8,12 +8,14 @@ import numpy as np
 
 from mpcrbf.codegen.buffers import Buffers, parameter, state
 from mpcrbf.core.checks import count, number
-from mpcrbf.core.scaling import SignalGroup
 from mpcrbf.core.signals import names_of
 from mpcrbf.core.types import Array
 from mpcrbf.data.dataset import Dataset
 from mpcrbf.data.window import Window, complete
-from mpcrbf.estimation.estimator import Estimator, Readings
+from mpcrbf.estimation.estimator import Estimator
+from mpcrbf.estimation.readings import Readings
+from mpcrbf.identification.rough import rough_model
+from mpcrbf.models.dynamics import Dynamics
 from mpcrbf.networks.network import Network
 from mpcrbf.networks.rbf import RBF
 from mpcrbf.simulation.results import Results
@@ -54,9 +56,8 @@ class Policy:
 
     network: Network
     decay: float
-    inputs: SignalGroup
-    outputs: SignalGroup
-    dt: float
+    rough_model: Dynamics
+    """For the checks on the sensors."""
 
 
 class NetworkBuffers(Buffers):
@@ -72,20 +73,22 @@ class NetworkLaw(Law):
         super().__init__(estimator)
         inputs, outputs = estimator.inputs, estimator.outputs
         self._policy, self._trim_rate = policy, float(settings.trim)
-        self._input_limits = Bounds.of(settings, inputs, outputs).inputs
-        signals = len(outputs) + len(inputs)
+        self._spread, signals = outputs.spread, len(outputs) + len(inputs)
         self._own = NetworkBuffers(outputs=len(outputs), signals=signals, lags=settings.lags)
         self.buffers.append(self._own)
 
     def aim(self, setpoints: Array) -> None:
         self._own.setpoint[:] = setpoints[0]
 
+    def limit(self, bounds: Bounds) -> None:
+        self._input_limits = bounds.inputs
+
     def reset(self) -> None:
         self._own.window[:], self._own.trim[:] = np.append(self.sample.y, self.sample.u)[:, None], 0
 
     @np.errstate(all="ignore")
     def decide(self) -> bool:
-        own, y, u, spread = self._own, self.sample.y, self.sample.u, self._policy.outputs.spread
+        own, y, u, spread = self._own, self.sample.y, self.sample.u, self._spread
         own.window[:] = np.column_stack([np.append(y, u), own.window[:, :-1]])
         setpoint, (low, high) = (
             np.where(np.isnan(own.setpoint), y, own.setpoint),
@@ -141,7 +144,7 @@ class NetworkController(Supervised[NetworkSettings, NetworkLaw]):
         super().__init__(data, settings)
 
     def compose(self, settings: NetworkSettings) -> tuple[Estimator, NetworkLaw]:
-        readings = Readings(self._policy.inputs, self._policy.outputs, self._policy.dt)
+        readings = Readings(self._policy.rough_model.system)
         return readings, NetworkLaw(readings, self._policy, settings)
 
     def tuning_ranges(self) -> dict[str, tuple[float, float]]:
@@ -158,8 +161,7 @@ def _trained(data: Dataset | Results | Sequence[Results], settings: NetworkSetti
         runs = [data] if isinstance(data, Results) else data
         examples, decay = [_example(results, settings.teacher) for results in runs], 0.0
     records = [record for record, _ in examples]
-    inputs = SignalGroup.from_samples(records[0].inputs, np.vstack([r.u for r in records]))
-    outputs = SignalGroup.from_samples(records[0].outputs, np.vstack([r.y for r in records]))
+    inputs, outputs = records[0].inputs, records[0].outputs
     window = Window((lags,) * len(outputs), (lags,) * len(inputs), (1,) * len(inputs))
     rows = np.vstack(
         [np.hstack([window.regressors(r.y, r.u), aim - r.y, r.u]) for r, aim in examples]
@@ -169,7 +171,7 @@ def _trained(data: Dataset | Results | Sequence[Results], settings: NetworkSetti
         min(CENTRES, len(rows) // 4), linear=True, ridge=RIDGE
     )
     network.fit(*np.hsplit(rows, [-len(inputs)]))
-    return Policy(network, decay, inputs, outputs, records[0].dt)
+    return Policy(network, decay, rough_model(records))
 
 
 def _example(results: Results, teacher: str | None) -> tuple[Dataset, Array]:

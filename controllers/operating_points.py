@@ -1,8 +1,11 @@
 """Linear views of a model or plant, for controllers that are tuned or checked on them."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mpcrbf.codegen.kernel import evaluate
 from mpcrbf.core.system import System
@@ -12,6 +15,7 @@ from mpcrbf.models.dynamics import Dynamics
 
 LARGEST_STABLE_POLE = 1.002
 """A fitted integrator's pole may land just outside the unit circle."""
+LARGEST_DENSE = 50
 
 
 @dataclass(frozen=True)
@@ -33,9 +37,26 @@ class Point:
             u, evaluate(system.equations.output, x, d, system.theta)[0], a, b[:, : len(u)], c
         )
 
+    @cached_property
+    def poles(self) -> NDArray[Any]:
+        return np.linalg.eigvals(self.a)
+
     @property
     def unstable(self) -> bool:
-        return bool(np.abs(np.linalg.eigvals(self.a)).max() > LARGEST_STABLE_POLE)
+        return bool(np.abs(self.poles).max() > LARGEST_STABLE_POLE)
+
+    def response(self, z: NDArray[np.complex128]) -> NDArray[np.complex128]:
+        """c (z I - a)^-1 b, of shape (points, outputs, inputs). A dead time makes `a` large, but
+        leaves it sparse."""
+        from scipy.sparse import csc_array, identity
+        from scipy.sparse.linalg import splu
+
+        if (size := len(self.a)) <= LARGEST_DENSE:
+            return np.asarray(
+                self.c @ np.linalg.solve(z[:, None, None] * np.eye(size) - self.a, self.b)
+            )
+        a, b, unit = csc_array(self.a), self.b.astype(complex), identity(size, format="csc")
+        return np.array([self.c @ splu(point * unit - a).solve(b) for point in z])
 
     def with_output_delays(self, delays: Indices) -> "Point":
         a, b, c = self.a, self.b, self.c

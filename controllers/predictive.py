@@ -1,6 +1,6 @@
 """What controllers that predict with a model share: their filter, and the model as it adapts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from mpcrbf.core.checks import probability
@@ -14,6 +14,7 @@ from mpcrbf.models.subjects import Subject, adapted, dynamics_of, require_fit_fo
 
 from .settings import ByName, Settings, numbers_by_name
 from .supervised import L, Supervised
+from .uncertainty import Uncertainty
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,11 +23,14 @@ class PredictiveSettings(Settings):
     move_weights: ByName | None
     confidence: float | None
     adapt: bool
+    uncertainty: Uncertainty | None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.confidence is not None:
             probability(self.confidence, "confidence", above=0.5)
+        if not isinstance(self.uncertainty, Uncertainty | None):
+            raise ValueError(f"`uncertainty` must be an Uncertainty, not {self.uncertainty!r}.")
 
     def output_weights(self, outputs: SignalGroup) -> Array:
         """In the signals' units. By default an error of one spread costs 1."""
@@ -53,9 +57,12 @@ class Predictive(Supervised[P, L]):
     def _dynamics(self) -> Dynamics:
         return dynamics_of(self.subject)
 
-    def _new_filter(self, adapt: bool) -> KalmanFilter:
-        dynamics = self._dynamics
+    def _new_filter(self, settings: P) -> KalmanFilter:
+        dynamics, stated = self._dynamics, settings.uncertainty or Uncertainty()
         # True equations have nothing to learn, so an oracle can take a learner's settings.
         if (scale := dynamics.true_state_scale) is not None:
-            return Oracle(dynamics.system, scale)
-        return AdaptiveFilter(dynamics.adaptable()) if adapt else KalmanFilter(dynamics.system)
+            return Oracle(stated.applied_to(dynamics.system, dynamics), scale)
+        if not settings.adapt:
+            return KalmanFilter(stated.applied_to(dynamics.system, dynamics))
+        model = dynamics.adaptable()
+        return AdaptiveFilter(replace(model, system=stated.applied_to(model.system, dynamics)))

@@ -1,6 +1,6 @@
 """The settings that every controller has, and helpers for those given by signal name."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
@@ -11,7 +11,7 @@ from mpcrbf.core.controller import Status
 from mpcrbf.core.scaling import SignalGroup
 from mpcrbf.core.types import Array, Limit
 
-Handler = Callable[[Status], ArrayLike | None]
+Handler = Callable[[Status], ArrayLike | Sequence[str] | None]
 Limits = Mapping[str, Limit]
 RateLimits = Mapping[str, Limit | float]
 ByName = Mapping[str, float]

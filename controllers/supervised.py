@@ -72,6 +72,15 @@ class Supervised(Controller, Generic[S, L]):
     def traces(self) -> dict[str, Trace]:
         return self._law.traces() | self._estimator.traces()
 
+    def take_out(self, *signals: str) -> None:
+        """Go on without these. An input stays where it is, or follows `applied`. An output loses
+        its setpoint and limits, and its readings are ignored. A disturbance keeps its value."""
+        self._supervisor.set_service(signals, out=True)
+
+    def bring_back(self, *signals: str) -> None:
+        """Undo `take_out`, without a bump."""
+        self._supervisor.set_service(signals, out=False)
+
     def fail_next(self) -> None:
         """Make the next solve fail, to rehearse what follows."""
         self._supervisor.inject_failure()
@@ -108,6 +117,7 @@ class Supervised(Controller, Generic[S, L]):
         vars(self).update(attributes)
         self._assemble()
         restore(self._supervisor.buffers, numbers)
+        self._supervisor.renew_limits()
 
     def __copy__(self) -> Self:
         return copy.deepcopy(self)

@@ -3,26 +3,26 @@
 readings -> checks -> estimator -> law -> limits -> move, status
 """
 
+from collections.abc import Sequence
 from itertools import compress
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mpcrbf.codegen.buffers import Buffers, Scalar, copier, state
-from mpcrbf.core.checks import vector
+from mpcrbf.core.checks import position, vector
 from mpcrbf.core.controller import FINE, ControllerError, Setpoint, Status
-from mpcrbf.core.types import Array
+from mpcrbf.core.types import Array, Mask
 from mpcrbf.estimation.estimator import Estimator
-from mpcrbf.estimation.sensor_checks import HUGE_SPIKE, keep_plausible, plausible
+from mpcrbf.estimation.sensor_checks import within_reach
 
+from .drivers import Drivers
 from .law import Law
 from .limits import Bounds, Limiter
+from .monitor import Monitor
 from .setpoints import setpoint_table
 from .settings import Settings
 
-DISTURBANCE_LEAP = 2 * HUGE_SPIKE
-"""In spreads. There is no model of a disturbance, so only a far larger jump than an output's waits
-for confirmation."""
 UNWRITTEN = 0x7FF8_0000_0000_0BAD
 """The bits of a NaN that no arithmetic makes. Left in `wanted`, it tells a law that wrote nothing
 from one whose numbers failed, at no cost to the usual step."""
@@ -31,15 +31,15 @@ from one whose numbers failed, at no cost to the usual step."""
 class SupervisorBuffers(Buffers):
     started: Scalar = state()
     failed_solves: Scalar = state()
-    bad_signals: Scalar = state()
-    """Steps in a row with no move, and with a bad `applied`, disturbance or first reading."""
+    bad_starts: Scalar = state()
+    """Steps in a row with no move, and with no believable signals to start from."""
     inject_failure: Scalar = state()
-    disturbance_read: Array = state("disturbances")
-    """The last reading, believed or not."""
     awaiting_disturbances: Scalar = state()
     """`reset` is not told the disturbances, so the estimator starts again once they are known."""
     start_outputs: Array = state("outputs")
-    start_at_rest: Scalar = state()
+    start_inputs: Array = state("inputs")
+    """NaN until they are known."""
+    any_out_of_service: Scalar = state()
 
 
 class Supervisor:
@@ -48,16 +48,17 @@ class Supervisor:
     def __init__(self, estimator: Estimator, law: Law, settings: Settings) -> None:
         self.estimator, self.law = estimator, law
         self._sample, self._report = estimator.sample, estimator.report
-        self._own = SupervisorBuffers(
-            outputs=len(estimator.outputs), disturbances=len(estimator.disturbances)
-        )
-        self._own.disturbance_read[:] = estimator.disturbances.centre
-        self._limiter = Limiter(estimator.sample, law.decision)
-        self._limited = self._limiter.buffers
+        self._own = SupervisorBuffers(outputs=len(estimator.outputs), inputs=len(estimator.inputs))
+        self._own.start_inputs[:] = np.nan
+        self._drivers, self._limiter = Drivers(estimator), Limiter(estimator.sample, law.decision)
+        self._monitor, self._limited = Monitor(estimator, self._limiter), self._limiter.buffers
+        self._bad_drivers = self._drivers.buffers.rejected_steps
         self._wanted_bits = law.decision.wanted.view(np.uint64)
         self._remember_move = copier(self._limited.move, self._sample.u)
+        self._remember_sent = copier(self._limited.move, self._sample.u_sent)
         self._needs_disturbances = len(estimator.disturbances) > 0
-        self.buffers = [self._own, self._limited, *estimator.buffers, *law.buffers]
+        self.buffers = [self._own, self._limited, self._drivers.buffers, *self._monitor.buffers]
+        self.buffers += [*estimator.buffers, *law.buffers]
         self.kernels = [*estimator.kernels, *law.kernels]
         self._y_shape, self._interpreted = self._sample.y.shape, True
         self.configure(settings)
@@ -68,13 +69,39 @@ class Supervisor:
         for name in () if self.law.keeps_output_limits else settings.limits or ():
             if name in outputs.names:
                 raise ValueError(f"This controller cannot keep a limit on {name!r}. Use MPC.")
+        self._bounds, self._patience, self._on_failure = (
+            bounds,
+            settings.patience,
+            settings.on_failure,
+        )
+        self.renew_limits()
+
+    def renew_limits(self) -> None:
+        """Those in force follow from the settings, the start, and what is out of service."""
+        idle = self._drivers.idle_inputs > 0, self._sample.out_of_service > 0
+        bounds = self._bounds.holding(self._own.start_inputs).without(*idle)
         self._limiter.configure(bounds)
-        self._patience, self._on_failure = settings.patience, settings.on_failure
+        self.law.limit(bounds)
         self._setpoint: Setpoint | None = None
 
     def reset(self, y: ArrayLike, u: ArrayLike) -> None:
-        outputs, inputs = self.estimator.outputs.names, self.estimator.inputs.names
-        self._start(vector(y, outputs, "y"), vector(u, inputs, "u"), at_rest=True)
+        outputs, inputs = self.estimator.outputs, self.estimator.inputs
+        readings = vector(y, outputs.names, "y", finite=False)
+        readings = np.where(self._sample.out_of_service, outputs.centre, readings)
+        self._start(vector(readings, outputs.names, "y"), vector(u, inputs.names, "u"))
+
+    def set_service(self, names: Sequence[str], out: bool) -> None:
+        sample, drivers, outputs = self._sample, self._drivers.buffers, self.estimator.outputs.names
+        flags = np.append(sample.out_of_service, drivers.out_of_service)
+        flags[[position(name, outputs + self._drivers.names) for name in names]] = out
+        sample.out_of_service[:], drivers.out_of_service[:] = np.split(flags, [len(outputs)])
+        self._own.any_out_of_service.value = bool(flags.any())
+        self.renew_limits()
+
+    @property
+    def out_of_service(self) -> tuple[str, ...]:
+        flags = *self._sample.out_of_service, *self._drivers.buffers.out_of_service
+        return tuple(compress(self.estimator.outputs.names + self._drivers.names, flags))
 
     def step(
         self,
@@ -101,7 +128,8 @@ class Supervisor:
             and own.started.value
             and not self._needs_disturbances
         ):
-            own.bad_signals.value = 0
+            if self._bad_drivers.value:
+                self._drivers.forgive()
             informed = self.estimator.update(True)
         else:
             informed = self._update_with(disturbance, applied)
@@ -124,76 +152,131 @@ class Supervisor:
             self._require_answer(solved)
             self._fail()
 
-        if own.failed_solves.value or own.bad_signals.value or self._report.rejected_steps.value:
+        if own.failed_solves.value or self._rejecting():
             self._check_patience()
+        self._monitor.update()
         self._remember_move()
+        self._remember_sent()
         return self._limited.move.copy()
 
     @property
     def status(self) -> Status:
-        own, decision = self._own, self.law.decision
+        own, decision, found = self._own, self.law.decision, self._monitor.findings
         failed, fallback = own.failed_solves.value > 0, decision.used_fallback.value > 0
-        rejected = bool(self._report.rejected_steps.value or own.bad_signals.value)
-        novel, giving_way = self._report.novelty.value > 1, decision.giving_way.tolist()
-        if not (failed or rejected or novel or fallback or any(giving_way)):
+        rejecting, novel = self._rejecting(), self._report.novelty.value > 1
+        giving_way = decision.giving_way.tolist()
+        if not (
+            failed
+            or rejecting
+            or novel
+            or fallback
+            or any(giving_way)
+            or found.any_finding.value
+            or own.any_out_of_service.value
+        ):
             return FINE
-        limits = tuple(compress(self.estimator.outputs.names, giving_way))
-        return Status(failed, rejected, novel, limits, fallback)
+        inputs, outputs = self.estimator.inputs.names, self.estimator.outputs.names
+        return Status(
+            solve_failed=failed,
+            sample_rejected=rejecting,
+            novel=novel,
+            limits=tuple(compress(outputs, giving_way)),
+            fallback=fallback,
+            rejected=self._rejected() if rejecting else (),
+            outside_limits=tuple(compress(inputs, found.outside_limits.tolist())),
+            mismatch=tuple(compress(outputs, found.mismatch.tolist())),
+            saturated=tuple(compress(inputs, found.saturated.tolist())),
+            out_of_service=self.out_of_service if own.any_out_of_service.value else (),
+        )
 
     def inject_failure(self) -> None:
         self._own.inject_failure.value = 1
 
+    def _rejecting(self) -> bool:
+        return bool(
+            self._report.rejected_steps.value
+            or self._bad_drivers.value
+            or self._own.bad_starts.value
+        )
+
+    def _rejected(self) -> tuple[str, ...]:
+        outputs = self.estimator.rejected_outputs()
+        if self._own.bad_starts.value:
+            outputs = list(compress(self.estimator.outputs.names, ~self._can_start_from()))
+        return (*outputs, *self._drivers.rejected())
+
     def _aim(self, setpoint: Setpoint) -> None:
-        self.law.aim(setpoint_table(setpoint, self.estimator.outputs.names))
-        steady = all(isinstance(value, float | int) for value in setpoint.values())
+        table = setpoint_table(setpoint, self.estimator.outputs.names)
+        if self._own.any_out_of_service.value:
+            table[:, self._sample.out_of_service > 0] = np.nan
+        self._sample.setpoint[:] = table[0]
+        self.law.aim(table)
+        steady = type(setpoint) is dict and all(
+            isinstance(v, float | int) for v in setpoint.values()
+        )
         self._setpoint = dict(setpoint) if steady else None
 
-    def _start(self, y: Array, u: Array, at_rest: bool) -> None:
+    def _start(self, y: Array, u: Array) -> None:
         own, sample, decision = self._own, self._sample, self.law.decision
-        if at_rest:
-            self.law.check_start(y, u)
-        sample.y[:], sample.u[:], sample.d_before[:] = y, u, sample.d
-        self.estimator.reset(at_rest)
+        self.law.check_start(y, u)
+        sample.y[:], sample.d_before[:] = y, sample.d
+        sample.u[:] = sample.u_sent[:] = own.start_inputs[:] = u
+        self.renew_limits()
+        self.estimator.reset(at_rest=True)
         self.law.reset()
+        self._monitor.reset()
+        self._drivers.forgive()
         self._wanted_bits[:] = UNWRITTEN
         decision.giving_way[:] = decision.used_fallback.value = 0
-        own.failed_solves.value = own.bad_signals.value = own.inject_failure.value = 0
+        own.failed_solves.value = own.bad_starts.value = own.inject_failure.value = 0
         own.started.value, own.awaiting_disturbances.value = 1, self._needs_disturbances
-        own.start_outputs[:], own.start_at_rest.value = y, at_rest
+        own.start_outputs[:] = y
 
     def _update_with(self, disturbance: ArrayLike | None, applied: ArrayLike | None) -> bool:
-        """The estimator's update, with the optional signals. A bad value keeps the last one."""
+        """The estimator's update, with the optional signals."""
         own, sample, estimator = self._own, self._sample, self.estimator
-        d, good = estimator.read_disturbances(disturbance), True
-        if not (own.started.value or own.bad_signals.value):
-            sample.u[:] = estimator.inputs.centre.clip(*self._limited.input_limits)
-        if applied is not None:
-            u = vector(applied, estimator.inputs.names, "applied", finite=False)
-            good = keep_plausible(sample.u, u, estimator.inputs)
-        if not own.started.value:
-            if not plausible(estimator.outputs, sample.y).all():
-                own.bad_signals.value += 1
-                return False
-            self._start(sample.y.copy(), sample.u.copy(), at_rest=applied is not None)
+        d = estimator.read_disturbances(disturbance)
+        u = (
+            None
+            if applied is None
+            else vector(applied, estimator.inputs.names, "applied", finite=False)
+        )
+        self._drivers.take_applied(u, self._bounds.inputs)
+        if not (own.started.value or self._start_from_sample(u is not None)):
+            return False
         if self._needs_disturbances:
-            good &= self._take_disturbances(d)
-        own.bad_signals.value = 0 if good else own.bad_signals.value + 1
-        return estimator.update(learn=good)
+            self._drivers.take_disturbances(d, first := own.awaiting_disturbances.value > 0)
+            if first:
+                readings = sample.y.copy()
+                sample.y[:], sample.d_before[:] = own.start_outputs, sample.d
+                estimator.reset(at_rest=True)
+                sample.y[:], own.awaiting_disturbances.value = readings, 0
+        return estimator.update(learn=self._drivers.count())
 
-    def _take_disturbances(self, d: Array) -> bool:
-        """A leap counts once the next reading is as far. Returns whether all were believed."""
-        own, sample, group = self._own, self._sample, self.estimator.disturbances
-        first, leap = bool(own.awaiting_disturbances.value), DISTURBANCE_LEAP * group.spread
-        confirmed = (np.abs(own.disturbance_read - sample.d) > leap) | first
-        unconfirmed = (np.abs(d - sample.d) > leap) & ~confirmed
-        own.disturbance_read[:], sample.d_before[:] = d, sample.d
-        good = keep_plausible(sample.d, np.where(unconfirmed, np.nan, d), group)
-        if first:
-            readings = sample.y.copy()
-            sample.y[:], sample.d_before[:] = own.start_outputs, sample.d
-            self.estimator.reset(bool(own.start_at_rest.value))
-            sample.y[:], own.awaiting_disturbances.value = readings, 0
-        return good
+    def _start_from_sample(self, has_applied: bool) -> bool:
+        """In place of `reset`. The inputs are held until the readings can be believed."""
+        own, sample = self._own, self._sample
+        if np.isnan(own.start_inputs).any():
+            if not has_applied or self._drivers.rejected():
+                raise ValueError(
+                    "The controller does not know where the inputs stand. Call `reset(y, u)` "
+                    "first, or give the first step believable inputs as `applied`."
+                )
+            own.start_inputs[:] = sample.u
+            self.renew_limits()
+        if not self._can_start_from().all():
+            own.bad_starts.value += 1
+            return False
+        readings = sample.y.copy()
+        centre = self.estimator.outputs.centre
+        self._start(np.where(sample.out_of_service, centre, readings), sample.u.copy())
+        return True
+
+    def _can_start_from(self) -> Mask:
+        outputs, sample = self.estimator.outputs, self._sample
+        return np.asarray(
+            within_reach(outputs, sample.y, outputs.range) | (sample.out_of_service > 0)
+        )
 
     def _poll_compiler(self) -> None:
         for kernels in self.kernels:
@@ -206,7 +289,7 @@ class Supervisor:
         self._wanted_bits[:] = UNWRITTEN  # or the law's next answer could pass this off as its own
 
     def _hold(self) -> None:
-        self._send(self._sample.u)
+        self._send(self.estimator.inputs_to_hold() if self._own.started.value else self._sample.u)
 
     def _require_answer(self, solved: bool | None) -> None:
         if solved is None:
@@ -233,25 +316,31 @@ class Supervisor:
     def _check_patience(self) -> None:
         """Once it has run out, the user's handler chooses the move. Without one, this raises."""
         own, estimator = self._own, self.estimator
-        steps = max(
-            own.failed_solves.value, own.bad_signals.value, self._report.rejected_steps.value
-        )
+        counts = own.failed_solves, own.bad_starts, self._bad_drivers, self._report.rejected_steps
+        steps = max(each.value for each in counts)
         if steps <= self._patience:
             return
         if self._on_failure is None:
             raise ControllerError(
                 f"{self._cause()} for {steps:.0f} steps in a row. Check the plant and its sensors, "
-                "or pass `on_failure` to take over."
+                "`take_out` a signal, or pass `on_failure` to take over."
             )
-        if (chosen := self._on_failure(self.status)) is None:
+        chosen = self._on_failure(self.status)
+        if (names := _names_in(chosen)) is not None:
+            self.set_service(names, out=True)
             self._hold()
         else:
             self._send(vector(chosen, estimator.inputs.names, "The result of on_failure"))
 
     def _cause(self) -> str:
-        estimator = self.estimator
         if self._own.failed_solves.value:
             return "No move could be computed"
-        others = estimator.disturbances.names or estimator.outputs.names + estimator.inputs.names
-        signals = estimator.rejected_outputs() or list(others)
-        return f"A measurement of {signals} has been missing, spiking or frozen"
+        return f"A measurement of {list(self._rejected())} has been missing, spiking or frozen"
+
+
+def _names_in(chosen: object) -> list[str] | None:
+    """The signals that a handler wants out of service; None if it gives inputs instead."""
+    names = [chosen] if isinstance(chosen, str) else [] if chosen is None else chosen
+    if isinstance(names, list | tuple) and all(isinstance(name, str) for name in names):
+        return list(names)
+    return None

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 if TYPE_CHECKING:
+    from .reporting.out_folder import OutFiles
     from .reporting.report import Reportable
     from .simulation.scenario import Scenario
 
@@ -52,18 +54,19 @@ def run(
     out: Out = OUT,
 ) -> None:
     """Run a scenario, print its metrics and draw it."""
-    from .workbench.scripts import blaming
+    from .workbench.scripts import blaming, locate
     from .workbench.trials import run_trials
 
+    files = _claim(out, locate(scenario).stem + ("" if trials is None else "-trials"))
     loaded, path = _load(scenario)
     if trials is not None:
         _say(f"Running {trials:,} trials")
         found = run_trials(loaded, trials, seed, workers=workers, cluster=cluster)
-        return _deliver(found, out / f"{path.stem}-trials", found.unmet)
+        return _deliver(found, files, failed=bool(found.unmet or any(found.failures.values())))
     _say("Running the closed loop")
     with blaming(path):
         results = loaded.run(seed)
-    _deliver(results, out / path.stem, results.unmet)
+    _deliver(results, files, failed=bool(results.unmet or results.failures))
 
 
 @app.command()
@@ -84,10 +87,12 @@ def tune(
 ) -> None:
     """Search a controller's settings. Ctrl-C keeps the best so far."""
     from .workbench import tuning
+    from .workbench.scripts import locate
 
     requirements = {name: ends[0] for name, ends in _assignments(require, "overshoot=5").items()}
     ranges = {name: (e[0], e[1]) for name, e in _assignments(search, "horizon=5:40").items()}
-    loaded, path = _load(scenario)
+    files = _claim(out, f"{locate(scenario).stem}-tuning")
+    loaded, _ = _load(scenario)
     _say("Tuning")
     found = tuning.tune(
         loaded,
@@ -101,7 +106,7 @@ def tune(
         workers=workers,
         cluster=cluster,
     )
-    _deliver(found, out / f"{path.stem}-tuning", found.unmet)
+    _deliver(found, files, failed=bool(found.unmet))
 
 
 @app.command()
@@ -153,7 +158,8 @@ def identify(
     from .data.reading.reader import read_data
     from .identification.identify import identify as fit_model
 
-    clock = _split(time)
+    clock, saved = _split(time), out / f"{files[0].stem}.model.json"
+    written = _claim(out, f"{files[0].stem}-validation", saved)
     experiments = []
     for file in files[1:]:
         if not file.exists():
@@ -173,9 +179,7 @@ def identify(
         typer.echo(data)
         experiments.append(data)
     model = fit_model(experiments, lags, populations, seed, lead=lead, stable=stable, effort=effort)
-    model.save(saved := out / f"{files[0].stem}.model.json")
-    _say(f"Saved {saved}")
-    _deliver(model, out / f"{files[0].stem}-validation", [])
+    _deliver(model, written, failed=False, writers={saved: model.save})
 
 
 def _load(name: str) -> tuple["Scenario", Path]:
@@ -186,11 +190,27 @@ def _load(name: str) -> tuple["Scenario", Path]:
     return load_scenario(path), path
 
 
-def _deliver(result: "Reportable", stem: Path, unmet: list[str]) -> None:
+def _claim(folder: Path, stem: str, *others: Path) -> "OutFiles":
+    """Before the work, so that a name that is taken costs no time."""
+    from .reporting.out_folder import OutFiles
+
+    files = OutFiles(folder / stem, list(others))
+    files.require_free()
+    return files
+
+
+def _deliver(
+    result: "Reportable",
+    files: "OutFiles",
+    failed: bool,
+    writers: dict[Path, Callable[[Path], None]] | None = None,
+) -> None:
     typer.echo(result)
-    result.report(*(f"{stem}.{kind}" for kind in ("png", "html", "csv", "json")))
-    _say(f"Wrote {stem}.png, with .html, .csv and .json beside it")
-    raise typer.Exit(1 if unmet else 0)
+    files.write(result, writers or {})
+    for path in files.others:
+        _say(f"Saved {path}")
+    _say(f"Wrote {files.stem}.png, with .html, .csv and .json beside it")
+    raise typer.Exit(1 if failed else 0)
 
 
 def _assignments(texts: list[str] | None, example: str) -> dict[str, list[float]]:
@@ -216,7 +236,7 @@ def _say(message: str) -> None:
 
 
 def main() -> None:
-    """Exit status: 0 success, 1 a failed check or requirement, 2 bad usage or input."""
+    """Exit status: 0 success, 1 a failed run, check or requirement, 2 bad usage or input."""
     try:
         app()
     except (OSError, ValueError) as error:

@@ -12,6 +12,7 @@ from mpcrbf.models.subjects import dynamics_of
 
 from ..predictive import Predictive
 from ..settings import PATIENCE, ByName, Handler, Limits, RateLimits, numbers_by_name, ranges_around
+from ..uncertainty import Uncertainty
 from .law import InversionLaw, InversionSettings
 from .suitability import LONGEST_LOOKAHEAD, first_clear_effect, typical_responses
 
@@ -48,6 +49,7 @@ class Inversion(Predictive[InversionSettings, InversionLaw]):
         weights: ByName | None = None,
         move_weights: ByName | None = None,
         pick: str = "best",
+        uncertainty: Uncertainty | None = None,
         patience: int = PATIENCE,
         on_failure: Handler | None = None,
     ) -> None:
@@ -61,6 +63,7 @@ class Inversion(Predictive[InversionSettings, InversionLaw]):
             weights=weights,
             move_weights=move_weights,
             pick=pick,
+            uncertainty=uncertainty,
             patience=patience,
             on_failure=on_failure,
         )
@@ -88,7 +91,7 @@ class Inversion(Predictive[InversionSettings, InversionLaw]):
         )
 
     def compose(self, settings: InversionSettings) -> tuple[Estimator, InversionLaw]:
-        estimator = self._new_filter(settings.adapt)
+        estimator = self._new_filter(settings)
         return estimator, InversionLaw(self._dynamics, estimator, settings)
 
     def tuning_ranges(self) -> dict[str, tuple[float, float]]:

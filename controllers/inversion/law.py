@@ -77,6 +77,10 @@ class InversionLaw(Law):
         self._tuning.reference[:] = np.nan_to_num(row)
         self._tuning.weight[:] = self._weights * ~np.isnan(row)
 
+    def limit(self, bounds: Bounds) -> None:
+        bounds.write_scaled(self._tuning, self._system.inputs, self._system.outputs)
+        self._back_off.configure(self._confidence, bounds)
+
     def decide(self) -> bool:
         if self._back_off.active:
             self._back_off.kernel.run()
@@ -95,12 +99,11 @@ class InversionLaw(Law):
         inputs, outputs, tuning = self._system.inputs, self._system.outputs, self._tuning
         weights = settings.output_weights(outputs) * outputs.spread**2
         moves = numbers_by_name(settings.move_weights, inputs, 0 * inputs.spread, "move_weights")
-        size, bounds = weights.max() or 1.0, Bounds.of(settings, inputs, outputs)
+        size = weights.max() or 1.0
         self._weights = weights / size
         tuning.move_weight[:] = moves * inputs.spread**2 / size + 1e-10  # never singular
         tuning.decay[:] = np.exp(-1 / settings.response)
-        bounds.write_scaled(tuning, inputs, outputs)
-        self._back_off.configure(settings.confidence, bounds)
+        self._confidence = settings.confidence
 
 
 def _inverse_buffers(model: Invertible, shape: Shape) -> InversionBuffers:

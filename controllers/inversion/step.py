@@ -15,7 +15,7 @@ from mpcrbf.estimation.estimator import scaled_symbol
 from mpcrbf.estimation.kalman import filter_packing
 from mpcrbf.networks.basis import quadratic_terms
 
-from ..limits import scaled_limit_sizes
+from ..limits import limited, scaled_limit_sizes
 
 LIMIT_WEIGHT = 100.0
 """Of a squared violation, against at most 1 for a squared error."""
@@ -82,8 +82,10 @@ class _Step:
         self.arguments = {"filter_state": filter_state, "theta": self.theta, "tuning": tuning}
         self.arguments |= {"margins": margin} | u_arguments | d_arguments
         self.zone = t.y_low + margin, t.y_high - margin
-        self.lowest_input = clip(self.last + t.rate_low, t.u_low, t.u_high)
-        self.highest_input = clip(self.last + t.rate_high, t.u_low, t.u_high)
+        self.lowest_input, self.highest_input = (
+            limited(end, self.last, (t.u_low, t.u_high), (t.rate_low, t.rate_high))
+            for end in (t.u_low, t.u_high)
+        )
         # Nothing can change the outputs before the dead time is over, so the path starts there:
         #     y[k + delay + n] = reference + decay^n error
         self.start = self._held(self.last, shape.delay)

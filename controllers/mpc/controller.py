@@ -14,10 +14,11 @@ from mpcrbf.workbench.linear_baseline import linear_baseline
 
 from ..predictive import Predictive
 from ..settings import PATIENCE, ByName, Handler, Limits, RateLimits, ranges_around
+from ..uncertainty import Uncertainty
 from .law import MPCLaw
 from .settings import MOVE_WEIGHT, MPCSettings
 
-FIXED_IN_A_RUN = ("horizon", "adapt")
+FIXED_IN_A_RUN = ("horizon", "adapt", "uncertainty")
 
 
 class MPC(Predictive[MPCSettings, MPCLaw]):
@@ -41,6 +42,7 @@ class MPC(Predictive[MPCSettings, MPCLaw]):
     oracle             on a plant's equations, uses the true state if a scenario reveals it
     solver             "gauss-newton", or "ipopt", which is also its fallback
     tolerance          the change of plan, in the inputs' spreads, at which iterations stop
+    uncertainty        what the filter should assume of the sensors, the loads and the states
     patience           bad steps in a row before `on_failure(status)` is called, or an error raised
     """
 
@@ -66,6 +68,7 @@ class MPC(Predictive[MPCSettings, MPCLaw]):
         oracle: bool = True,
         solver: str = "gauss-newton",
         tolerance: float = 1e-2,
+        uncertainty: Uncertainty | None = None,
         patience: int = PATIENCE,
         on_failure: Handler | None = None,
     ) -> None:
@@ -88,6 +91,7 @@ class MPC(Predictive[MPCSettings, MPCLaw]):
             oracle=oracle,
             solver=solver,
             tolerance=tolerance,
+            uncertainty=uncertainty,
             patience=patience,
             on_failure=on_failure,
         )
@@ -97,7 +101,7 @@ class MPC(Predictive[MPCSettings, MPCLaw]):
         return settings.completed(self._dynamics.system)
 
     def compose(self, settings: MPCSettings) -> tuple[Estimator, MPCLaw]:
-        estimator = self._new_filter(settings.adapt)
+        estimator = self._new_filter(settings)
         self._ask_for_preview(settings)
         return estimator, MPCLaw(self._dynamics, estimator, settings)
 

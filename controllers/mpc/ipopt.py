@@ -60,9 +60,13 @@ class Ipopt:
             return None
         free = problem.stage.views(own.stages).free
         rates = np.where(free > 0, np.array([t.rate_low, t.rate_high])[:, None], 0.0)
-        last = x[-problem.inputs :]
-        forced = last.clip(t.u_low, t.u_high) - last
-        rates[:, 0] = np.minimum(rates[0, 0], forced), np.maximum(rates[1, 0], forced)
+        # An input that is outside its range comes back as quickly as it may, even while blocked.
+        last, steps = x[-problem.inputs :], np.arange(1, horizon + 1)[:, None]
+        back = last.clip(t.u_low, t.u_high).clip(
+            last + steps * t.rate_low, last + steps * t.rate_high
+        )
+        forced = np.diff(back, axis=0, prepend=last[None])
+        rates = np.array([np.minimum(rates[0], forced), np.maximum(rates[1], forced)])
         anywhere, none, soft = (
             np.full(len(x), np.inf),
             np.zeros(len(x)),
@@ -78,8 +82,8 @@ class Ipopt:
                 p=np.concatenate([values.ravel() for values in given]),
                 lbx=rows(rates[0], -anywhere, np.zeros_like(soft)),
                 ubx=rows(rates[1], anywhere, soft),
-                lbg=rows(none, t.u_low, t.y_low + margins, -soft),
-                ubg=rows(none, t.u_high, soft, t.y_high - margins),
+                lbg=rows(none, np.minimum(t.u_low, back), t.y_low + margins, -soft),
+                ubg=rows(none, np.maximum(t.u_high, back), soft, t.y_high - margins),
             )
         moves: Array = result["x"].full().reshape(horizon, -1)[:, : problem.inputs]
         return moves if self._solver.stats()["success"] and np.isfinite(moves).all() else None

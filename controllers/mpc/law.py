@@ -61,10 +61,7 @@ class MPCLaw(Law):
     def configure(self, settings: MPCSettings) -> None:
         """Everything is checked first, so that a refused change leaves the law as it was."""
         inputs, outputs, tuning = self._system.inputs, self._system.outputs, self._tuning
-        bounds, free = (
-            Bounds.of(settings, inputs, outputs),
-            settings.free_moves(self._problem.horizon),
-        )
+        free = settings.free_moves(self._problem.horizon)
         weights = settings.output_weights(outputs) * outputs.spread**2
         move_weights = settings.input_move_weights(inputs) * inputs.spread**2
         no_targets = np.full(len(inputs), np.nan)
@@ -82,13 +79,16 @@ class MPCLaw(Law):
         tuning.target[:] = np.nan_to_num(inputs.scale(targets))
         wariness = LINEAR_WARINESS if self._dynamics.linear else 1.0
         tuning.wariness[:] = wariness * (bool(settings.wary) and self._dynamics.learned)
-        bounds.write_scaled(tuning, inputs, outputs)
         self._stages.free[:, 0], self._given.penalties[:] = free, penalties
+        self._settings, self._by_ipopt = settings, settings.solver == "ipopt"
+
+    def limit(self, bounds: Bounds) -> None:
+        settings = self._settings
+        bounds.write_scaled(self._tuning, self._system.inputs, self._system.outputs)
         self.back_off.configure(settings.confidence, bounds)
         limited = np.isfinite(np.hstack([bounds.inputs, bounds.rates, bounds.outputs])).any(axis=0)
         multistart = settings.adapt or not self._dynamics.linear
         self.solver.configure(np.asarray(limited), float(settings.tolerance), multistart)
-        self._by_ipopt = settings.solver == "ipopt"
 
     def aim(self, setpoints: Array) -> None:
         stages, tuning = self._stages, self._tuning

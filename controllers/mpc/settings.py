@@ -62,17 +62,14 @@ class MPCSettings(PredictiveSettings):
                 f"A horizon of {horizon} ends before the dead time of {system.shortest_delay} "
                 "samples is over. Make it longer."
             )
-        ranges = Bounds.of(self, inputs, outputs).inputs.T.tolist()
+        ranges = Bounds.of(self, inputs, outputs).input_settings(inputs)
         return replace(
             self,
             horizon=horizon,
             control_horizon=moves
             if self.control_horizon is None and self.blocking is None
             else self.control_horizon,
-            limits={
-                **(self.limits or {}),
-                **dict(zip(inputs.names, map(tuple, ranges), strict=True)),
-            },
+            limits={**(self.limits or {}), **ranges},
             weights=outputs.named(self.output_weights(outputs)),
             move_weights=inputs.named(self.input_move_weights(inputs)),
         )

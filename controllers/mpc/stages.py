@@ -20,6 +20,7 @@ from mpcrbf.codegen.expressions import clip, function, jacobian, positive, symme
 from mpcrbf.codegen.packing import Packing
 from mpcrbf.core.types import Expr, Fields
 
+from ..limits import limited
 from .problem import Problem
 
 STEP_DISCOUNT = 0.8
@@ -55,7 +56,7 @@ class Stages:
         (tuning, t), (context, c) = problem.tuning.symbols(), problem.context.symbols()
         theta, before = problem.equations.symbols().theta, x[-problem.inputs :]
         wanted = s.free * (g.move + ca.reshape(g.feedback, problem.inputs, -1) @ (x - g.x))
-        u = clip(before + clip(wanted, t.rate_low, t.rate_high), t.u_low, t.u_high)
+        u = limited(before + wanted, before, (t.u_low, t.u_high), (t.rate_low, t.rate_high))
         after, step_slopes = self._step.function(x, u, c.d, c.b, theta)
         y, output_slopes = self._output.function(after, c.d, theta)
         slopes = {"step_slopes": step_slopes, "output_slopes": output_slopes}
@@ -110,12 +111,10 @@ class Stages:
         dx = a @ v.dx + b @ change
         plan = self.plan.pack(u=at.u + dx[-inputs:], move=at.move + change, y=at.y + output @ dx)
         y, size = plan[-problem.outputs :], ca.sumsqr(dx[-inputs:])
-        # A first move that has to jump into the range must not be held to the rate.
-        low = ca.vertcat(
-            t.u_low, ca.if_else(at.move < t.rate_low, at.move, t.rate_low), t.y_low + margin
-        )
+        # An input that is outside its range is already on its quickest way back.
+        low = ca.vertcat(ca.if_else(at.u < t.u_low, at.u, t.u_low), t.rate_low, t.y_low + margin)
         high = ca.vertcat(
-            t.u_high, ca.if_else(at.move > t.rate_high, at.move, t.rate_high), t.y_high - margin
+            ca.if_else(at.u > t.u_high, at.u, t.u_high), t.rate_high, t.y_high - margin
         )
         after = tally.pack(
             size=v.size + v.discount * size + 0 * ca.sum1(y),

@@ -74,11 +74,12 @@ class PID(PairedLoops[PIDSettings]):
     def completed(self, settings: PIDSettings) -> PIDSettings:
         settings = super().completed(settings)
         loops, names, given = self._loops(settings), list(settings.pairs or ()), settings.by_term()
-        whole = all(set(values) == set(names) for values in given.values())
-        gains = np.zeros((3, len(names))) if whole else self._tuned(settings.at, loops)
+        gains = np.full((3, len(names)), np.nan)
         for row, (term, values) in zip(gains, given.items(), strict=True):
             for name, value in values.items():
                 row[position(name, names, "paired input")] = number(value, f"{term}[{name!r}]")
+        if np.isnan(gains).any():
+            gains = np.where(np.isnan(gains), self._tuned(settings.at, loops, gains), gains)
         kp, ki, kd = (dict(zip(names, row, strict=True)) for row in gains.tolist())
         return replace(settings, kp=kp, ki=ki, kd=kd)
 
@@ -95,12 +96,15 @@ class PID(PairedLoops[PIDSettings]):
             )
         return ranges
 
-    def _tuned(self, at: ArrayLike | None, loops: Loops) -> Array:
+    def _tuned(self, at: ArrayLike | None, loops: Loops, given: Array | None = None) -> Array:
         dynamics, inputs = dynamics_of(self.subject), self._system.inputs
         u = inputs.centre if at is None else vector(at, inputs.names, "at")
         here = steady_point(dynamics, inputs.scale(u))
-        others = [] if here.unstable else [p for p in points_along(dynamics, 5) if not p.unstable]
-        return self._in_users_units(tuned(self._as_read([here, *others]), loops), loops)
+        along = [] if here.unstable or dynamics.linear else points_along(dynamics, 5)
+        others = [point for point in along if not point.unstable]
+        units = self._in_users_units(np.ones((3, len(loops))), loops)
+        kept = None if given is None else given / units
+        return np.asarray(tuned(self._as_read([here, *others]), loops, kept) * units)
 
     def _schedule(self, settings: PIDSettings) -> GainSchedule:
         return GainSchedule((settings.gains() * self._per_sample)[None], np.zeros(1))

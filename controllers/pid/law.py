@@ -50,6 +50,8 @@ class GainSchedule:
 
 class PIDBuffers(Buffers):
     setpoint: Array = parameter("outputs")
+    idle: Array = parameter("loops")
+    was_idle: Array = state("loops")
     integral: Array = state("loops")
     filtered_output: Array = state("loops")
     last_error: Array = state("loops")
@@ -59,20 +61,22 @@ class PIDBuffers(Buffers):
 
 
 class PIDLaw(Law):
-    def __init__(
-        self, estimator: Estimator, bounds: Bounds, loops: Loops, schedule: GainSchedule
-    ) -> None:
+    def __init__(self, estimator: Estimator, loops: Loops, schedule: GainSchedule) -> None:
         super().__init__(estimator)
         self._loops, self._schedule = loops, schedule
         self._own = PIDBuffers(
             outputs=len(estimator.outputs), inputs=len(estimator.inputs), loops=len(loops)
         )
         self._limiter = Limiter(self.sample, self.decision)
-        self._limiter.configure(bounds)
         self.buffers += [self._own, self._limiter.buffers]
 
     def aim(self, setpoints: Array) -> None:
         self._own.setpoint[:] = setpoints[0]
+
+    def limit(self, bounds: Bounds) -> None:
+        self._limiter.configure(bounds)
+        loops = self._loops
+        self._own.idle[:] = bounds.idle_inputs[loops.inputs] | bounds.idle_outputs[loops.outputs]
 
     def reset(self) -> None:
         own, y, u = self._own, self.sample.y, self.sample.u
@@ -88,6 +92,11 @@ class PIDLaw(Law):
         own.integral += (u - own.last_move)[driven] + (own.last_kp - kp) * own.last_error
         error = np.where(np.isnan(own.setpoint), 0.0, own.setpoint - y)[measured]
         change = (1 - FILTER) * (y[measured] - own.filtered_output)
+        # An idle loop holds its input, and takes up again from there.
+        np.copyto(
+            own.integral, u[driven] - kp * error + kd * change, where=own.idle + own.was_idle > 0
+        )
+        own.was_idle[:] = own.idle
         wanted[:] = u
         wanted[driven] = own.integral + (kp + ki) * error - kd * change
         self._limiter.apply()

@@ -10,10 +10,10 @@ import numpy as np
 from mpcrbf.core.checks import by_name, position
 from mpcrbf.core.system import System
 from mpcrbf.core.types import Array
-from mpcrbf.estimation.estimator import Estimator, Readings
+from mpcrbf.estimation.estimator import Estimator
+from mpcrbf.estimation.readings import Readings
 from mpcrbf.models.subjects import Subject, dynamics_of, require_fit_for_control
 
-from ..limits import Bounds
 from ..operating_points import Point, steady_point
 from ..settings import Settings
 from ..supervised import Supervised
@@ -35,6 +35,8 @@ class PairedLoops(Supervised[G, PIDLaw]):
     """Gains are arrays of shape (3, loops). The user's are in the signals' units and the plant's
     time; the law's are per sample; and the tuner's are per sample in scaled signals."""
 
+    keeps_applied = True
+
     def __init__(self, subject: Subject, settings: G) -> None:
         require_fit_for_control(subject)
         super().__init__(subject, settings)
@@ -51,10 +53,8 @@ class PairedLoops(Supervised[G, PIDLaw]):
         return replace(settings, pairs={inputs[i]: outputs[o] for i, o in pairs})
 
     def compose(self, settings: G) -> tuple[Estimator, PIDLaw]:
-        system = self._system
-        readings = Readings(system.inputs, system.outputs, system.dt, system.noise.interval)
-        bounds = Bounds.of(settings, system.inputs, system.outputs)
-        return readings, PIDLaw(readings, bounds, self._loops(settings), self._schedule(settings))
+        readings = Readings(self._system)
+        return readings, PIDLaw(readings, self._loops(settings), self._schedule(settings))
 
     @property
     def _system(self) -> System:

@@ -4,47 +4,39 @@ Gains minimise MPC's default cost, e^2 + 0.1 du^2, after a setpoint step and a l
 peak sensitivity of at most 2 (or whatever an unstable plant allows) at every point given.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mpcrbf.core.types import Array
+from mpcrbf.core.types import Array, Mask
 
 from ..mpc.settings import MOVE_WEIGHT
 from ..operating_points import Point
-from .law import FILTER, Loops
+from .law import Loops
+from .loop_model import ClosedLoop, LoopModel
 
-FREQUENCIES = np.geomspace(1e-4, np.pi, 160)
 PEAK_SENSITIVITY = 2.0
 """The usual upper bound for robust PID: a gain margin of 2, and a phase margin of 29 degrees."""
+AIMED_PEAK = 1.95
+"""The search leaves a little room for the model's error."""
 LOAD = 0.3
 """The load step, in the input's spreads, beside a setpoint step of one of the output's."""
 SLOWED = 0.2
 """The usual ratio of an outer loop's speed to an inner one's."""
+FINER = 4
+SLOWINGS = np.append(1, 1 - np.geomspace(0.002, 0.99, 30))
+"""A tuning is verified on this many times the frequencies, and if need be scaled by these."""
 UNSTABLE_COST = 100.0
 """Above that of any stable loop."""
-
-
-class _LoopModel(NamedTuple):
-    """dx+ = a dx + b du, dy = c dx, for the paired signals, and its response at FREQUENCIES."""
-
-    a: Array
-    b: Array
-    c: Array
-    response: Array
-
-    @classmethod
-    def at(cls, point: Point, loops: Loops) -> "_LoopModel":
-        response = _response(point)[:, loops.outputs][:, :, loops.inputs]
-        return cls(point.a, point.b[:, loops.inputs], point.c[loops.outputs], response)
 
 
 def pairing(point: Point) -> Loops:
     """The outputs and their inputs, with the relative gains nearest to 1."""
     from scipy.optimize import linear_sum_assignment
 
-    gain = _response(point)[10].real  # slow, but not 0, where an integrator has no gain
+    gain = point.response(np.exp([2e-4j]))[
+        0
+    ].real  # slow, but not 0, where an integrator has no gain
     relative = gain * np.linalg.pinv(gain).T
     outputs, inputs = linear_sum_assignment(np.abs(relative - 1) + 10 * (relative <= 0))
     return Loops(inputs, outputs)
@@ -58,34 +50,92 @@ def direction(point: Point, loops: Loops) -> Array:
 def _loop_gains(point: Point, loops: Loops) -> Array:
     """The late step response, or the early one if it is unstable. The loops are on the diagonal."""
     return np.asarray(
-        point.step_response(20 if point.unstable else 300)[-1][np.ix_(loops.outputs, loops.inputs)]
+        point.step_response(20 if point.unstable else 300 + len(point.a))[-1][
+            np.ix_(loops.outputs, loops.inputs)
+        ]
     )
 
 
-def tuned(points: Sequence[Point], loops: Loops) -> Array:
-    """Rows kp, ki and kd, with a column a loop. The first point sets the direction."""
-    from scipy.optimize import minimize
-
+def tuned(points: Sequence[Point], loops: Loops, given: Array | None = None) -> Array:
+    """Rows kp, ki and kd, with a column a loop. The first point sets the direction. Those that are
+    `given`, and not NaN there, are kept."""
     signs = direction(points[0], loops)
     points = [p for p in points if (direction(p, loops) == signs).all()]
-    plants = [_LoopModel.at(point, loops) for point in points]
-    size = np.abs(points[0].step_response(20)).max(axis=0)[loops.outputs, loops.inputs] + 1e-9
+    given = np.full((3, len(loops)), np.nan) if given is None else given
+    gains = _searched([LoopModel.at(point, loops) for point in points], signs, given)
+    return _verified(
+        gains, [LoopModel.at(point, loops, FINER) for point in points], np.isnan(given)
+    )
 
-    def gains(logs: Array) -> Array:
-        return np.asarray(np.exp(logs.reshape(3, -1).clip(-25, 12)) * signs / size)
 
-    def cost(logs: Array) -> float:
-        return float(np.mean([_cost(gains(logs), plant) for plant in plants]))
+def _searched(plants: Sequence[LoopModel], signs: Array, given: Array) -> Array:
+    """First by the gains' logarithms, which finds their size. A term that has grown small then no
+    longer counts, so the search goes on by the gains themselves, where it can come back."""
+    first, free = plants[0].point, np.isnan(given)
+    lag = len(first.a)  # no dead time is longer
+    units = signs / (np.abs(first.step_response(lag + 20)).max(axis=0).diagonal() + 1e-9)
+
+    def gains(sizes: Array) -> Array:
+        result = np.zeros_like(given)
+        result[free] = np.abs(sizes)
+        return np.where(free, result * units, given)
+
+    def cost_by_logs(logs: Array) -> float:
+        return _cost(gains(np.exp(logs.clip(-25, 12))), plants)
 
     starts = [
-        np.repeat(np.log([kp, kp / ti, kp * 0.3]), len(size))
+        np.repeat(np.log([kp, kp / ti, kp * 0.3]), len(units))[free.ravel()]
         for kp in np.geomspace(0.01, 100, 9)
-        for ti in (2, 8, 30, 150)
+        for ti in {2, 8, 30, 150, max(150, 10 * lag)}
     ]
-    start = min(starts, key=cost)
-    simplex = np.vstack([start, start + 0.7 * np.eye(len(start))])
-    options = {"initial_simplex": simplex, "xatol": 0.03, "fatol": 2e-3, "maxfev": 80 * len(start)}
-    return gains(minimize(cost, start, method="Nelder-Mead", options=options).x)
+    sizes = np.exp(_lowest(cost_by_logs, min(starts, key=cost_by_logs), 0.7).clip(-25, 12))
+    table = np.abs(gains(sizes) / units)
+    steps = np.maximum(table, table.max(axis=0) * [[0.3], [0], [0.3]])[free]
+    return gains(steps * _lowest(lambda x: _cost(gains(steps * x), plants), sizes / steps, 0.4))
+
+
+def _lowest(cost: Callable[[Array], float], start: Array, reach: float) -> Array:
+    from scipy.optimize import minimize
+
+    simplex = np.vstack([start, start + reach * np.eye(len(start))])
+    options = {"initial_simplex": simplex, "xatol": 0.03, "fatol": 2e-3, "maxfev": 50 * len(start)}
+    return np.asarray(minimize(cost, start, method="Nelder-Mead", options=options).x)
+
+
+def _cost(gains: Array, plants: Sequence[LoopModel]) -> float:
+    """The mean log of the closed-loop cost, with a steep charge for too high a peak sensitivity."""
+    loops = [ClosedLoop(plant, gains) for plant in plants]
+    for plant, loop in zip(plants, loops, strict=True):
+        if not loop.stable:  # a stable plant wants smaller gains; for another, follow its poles
+            size = loop.radius if plant.point.unstable else np.abs(gains).sum()
+            return float(
+                UNSTABLE_COST + np.log(size) + 1e-3 * np.log(np.abs(gains[1]) + 1e-30).sum()
+            )
+    excess_peak = np.log(max(loop.peak_sensitivity for loop in loops) / AIMED_PEAK)
+    costs = [loop.cost(LOAD, MOVE_WEIGHT) for loop in loops]
+    return float(np.mean(np.log(costs)) + 10 * max(excess_peak, 0))
+
+
+def _verified(gains: Array, plants: Sequence[LoopModel], free: Mask) -> Array:
+    """Slowed until each loop's poles, and its peak on a finer grid, keep the promise. An unstable
+    plant, or a gain that the user gave, may rule out that peak. Then stability has to do."""
+
+    def is_stable(loop: ClosedLoop) -> bool:
+        return loop.radius < 1 + 1e-9
+
+    for share in SLOWINGS:
+        # Slowing a loop on an integrator keeps its damping only if ki falls with the square of kp.
+        slowed = np.where(free, gains * [[share], [share**2], [share]], gains)
+        loops = [ClosedLoop(plant, slowed) for plant in plants]
+        robust = all(loop.peak_sensitivity <= PEAK_SENSITIVITY and loop.stable for loop in loops)
+        if robust and all(map(is_stable, loops)):
+            return slowed
+    if all(is_stable(ClosedLoop(plant, gains)) for plant in plants):
+        return gains
+    raise ValueError(
+        "No PID tuning was found that keeps this plant stable. Choose other `pairs`, give all the "
+        "gains yourself, or use MPC."
+    )
 
 
 def schedule(points: Sequence[Point], loops: Loops) -> list[Array]:
@@ -117,46 +167,3 @@ def _tunable(point: Point, loops: Loops) -> bool:
     """Niederlinski: with det(G) / prod(diag(G)) < 0, no integrating loops are stable together."""
     gain = _loop_gains(point, loops)
     return bool(point.unstable or np.linalg.det(gain) * gain.diagonal().prod() > 0)
-
-
-def _response(point: Point) -> Array:
-    import control
-
-    system = control.ss(point.a, point.b, point.c, 0, 1)
-    response: Array = system(np.exp(1j * FREQUENCIES), squeeze=False)
-    return np.moveaxis(response, 2, 0)
-
-
-def _cost(gains: Array, plant: _LoopModel) -> float:
-    """The log of the closed-loop cost, with a steep charge for too high a peak sensitivity."""
-    kp, ki, kd = gains
-    if (radius := _closed_loop_radius(gains, plant)) >= 1:
-        return float(UNSTABLE_COST + np.log(radius) + 1e-3 * np.log(np.abs(ki)).sum())
-    # With D = 1 - 1/z and the plant G:   u = on_error r - on_output y,   S = (I + on_output G)^-1
-    identity, difference = np.eye(len(kp)), 1 - np.exp(-1j * FREQUENCIES)[:, None]
-    on_error = kp + ki / difference
-    on_output = on_error + kd * (1 - FILTER) * difference / (1 - FILTER * (1 - difference))
-    sensitivity = np.linalg.inv(identity + on_output[..., None] * plant.response)
-    moves = sensitivity * on_error[:, None]
-    after_setpoint = identity - plant.response @ moves
-    after_load = LOAD * plant.response @ sensitivity
-    errors = np.dstack([after_setpoint, after_load]) / difference[..., None]
-    # By Parseval's theorem, a sum of squares over time is an integral over frequency.
-    error_power, move_power = ((np.abs(part) ** 2).sum(axis=(1, 2)) for part in (errors, moves))
-    cost = np.trapezoid(error_power + MOVE_WEIGHT * move_power, FREQUENCIES)
-    excess_peak = max(np.log(np.abs(sensitivity).max() / PEAK_SENSITIVITY), 0)
-    return float(np.log(cost) + 10 * excess_peak)
-
-
-def _closed_loop_radius(gains: Array, plant: _LoopModel) -> float:
-    """The size of the slowest pole. The state is the plant's, the integrals and the filters'."""
-    (kp, ki, kd), (a, b, c, _) = gains, plant
-    identity, zero, slope = np.eye(len(kp)), np.zeros((len(kp),) * 2), (1 - FILTER) * np.diag(kd)
-    closed = np.block(
-        [
-            [a - b @ (np.diag(kp + ki) + slope) @ c, b, b @ slope],
-            [-np.diag(ki) @ c, identity, zero],
-            [(1 - FILTER) * c, zero, FILTER * identity],
-        ]
-    )
-    return float(np.abs(np.linalg.eigvals(closed)).max())

@@ -10,6 +10,7 @@ import functools
 import hashlib
 import os
 import platform
+import re
 import shlex
 import shutil
 import subprocess
@@ -31,6 +32,9 @@ JOB_SECONDS = 300
 DELAY_SECONDS = 0.3
 """A job waits this long, so that it takes no processor time from a short run."""
 SUFFIX = ".dll" if os.name == "nt" else ".so"
+OUR_LIBRARY = re.compile(r"mpcrbf_[0-9a-f]{32}\.(so|dll)")
+OUR_JOB_FOLDER = re.compile(r"mpcrbf_[0-9a-f]{32}\.building_\w+")
+"""The cache may be a folder with the user's files in it. Nothing else there is ever removed."""
 
 _failed_compilers: set[tuple[str, ...]] = set()
 _slots, _starting = threading.Semaphore(4), threading.Lock()
@@ -80,13 +84,13 @@ class Library:
         """The compiled functions, if compiling is on and the cache has them."""
         if not compiler_command():
             return None
-        if self.compiled is None and (path := self._path()).exists():
-            try:
-                self.compiled = tuple(ca.external(f.name(), str(path)) for f in self.functions)
-                path.touch()
-            except (RuntimeError, OSError):
-                with contextlib.suppress(OSError):
-                    path.unlink()
+        if self.compiled is None:
+            path = self._path()
+            # Loading a truncated library kills the process. One that is refused is built again.
+            with contextlib.suppress(RuntimeError, OSError):
+                if _checksum_file(path).read_bytes() == _checksum(path):
+                    self.compiled = tuple(ca.external(f.name(), str(path)) for f in self.functions)
+                    path.touch()
         return self.compiled
 
     def build(self, wait: bool) -> tuple[ca.Function, ...] | None:
@@ -140,26 +144,37 @@ class Library:
 
 def _compile(path: Path, command: Sequence[str], source: str) -> None:
     """Build in a folder of its own and rename, so that racing or killed jobs do no harm."""
-    with tempfile.TemporaryDirectory(prefix="mpcrbf_", dir=path.parent) as folder:
+    with tempfile.TemporaryDirectory(prefix=f"{path.stem}.building_", dir=path.parent) as folder:
         generator = ca.CodeGenerator("kernel.c")
         for line in source.splitlines():
             generator.add(ca.Function.deserialize(line))
         generator.generate(folder + os.sep)
         arguments = [*command, *FLAGS, "kernel.c", "-o", path.name, "-lm"]
         subprocess.run(arguments, cwd=folder, check=True, timeout=JOB_SECONDS)
-        Path(folder, path.name).replace(path)
+        built = Path(folder, path.name)
+        _checksum_file(built).write_bytes(_checksum(built))
+        built.replace(path)
+        _checksum_file(built).replace(_checksum_file(path))
+
+
+def _checksum(library: Path) -> bytes:
+    return hashlib.sha256(library.read_bytes()).hexdigest().encode()
+
+
+def _checksum_file(library: Path) -> Path:
+    return library.with_suffix(".sha256")
 
 
 def trim_cache(folder: Path, limit: int = CACHE_BYTES) -> None:
     """Remove the least recently used libraries past the limit, and what killed jobs left."""
-    entries = [(entry.stat(), entry) for entry in folder.glob("mpcrbf_*")]
+    entries = [(entry.lstat(), entry) for entry in folder.glob("mpcrbf_*")]
     kept = 0
     for status, entry in sorted(entries, key=lambda pair: -pair[0].st_mtime):
-        if entry.is_dir():
-            if time.time() - status.st_mtime > 2 * JOB_SECONDS:
-                shutil.rmtree(entry, ignore_errors=True)
-        elif (kept := kept + status.st_size) > limit:
+        if OUR_JOB_FOLDER.fullmatch(entry.name) and time.time() - status.st_mtime > 2 * JOB_SECONDS:
+            shutil.rmtree(entry, ignore_errors=True)
+        elif OUR_LIBRARY.fullmatch(entry.name) and (kept := kept + status.st_size) > limit:
             entry.unlink(missing_ok=True)
+            _checksum_file(entry).unlink(missing_ok=True)
 
 
 if __name__ == "__main__":

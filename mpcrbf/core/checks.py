@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .types import Array, Limit
+from .labels import floats, in_order
+from .types import Array, Default, Limit
 
 T = TypeVar("T")
 DT_TOLERANCE = 0.02
@@ -74,10 +75,32 @@ def interval(limit: Limit, name: str) -> tuple[float, float]:
     return low, high
 
 
+def stated_interval(limit: Limit, name: str) -> tuple[float, float]:
+    """The same, with a side that is only a default left open too."""
+    interval(limit, name)
+    low, high = (None if isinstance(side, Default) else side for side in limit)
+    return interval((low, high), name)
+
+
+def rate_interval(rate: Limit | float, name: str) -> tuple[float, float]:
+    """`(down, up)`, from that or from the size of the largest move."""
+    if not isinstance(rate, tuple | list | np.ndarray):
+        size = number(rate, f"The rate limit of {name!r}", least=0)
+        return -size, size
+    low, high = interval(rate, name)
+    if not low <= 0 <= high:
+        raise ValueError(
+            f"The rate limit of {name!r} must allow the input to stay still: low <= 0 <= high, "
+            f"not {rate!r}."
+        )
+    return low, high
+
+
 def vector(values: Any, names: Sequence[str], what: str, *, finite: bool = True) -> Array:
-    """One value for each of `names`, in their order."""
+    """One value for each of `names`, in their order. Labelled values are matched by name."""
+    ordered = in_order(values, names, what)
     try:
-        result = np.array(values, dtype=float).reshape(len(names))
+        result = floats(ordered).reshape(len(names))
     except (TypeError, ValueError):
         raise ValueError(
             f"{what} must hold one number for each of {list(names)}, not {values!r}."
@@ -88,9 +111,9 @@ def vector(values: Any, names: Sequence[str], what: str, *, finite: bool = True)
 
 
 def by_name(values: Mapping[str, T] | None, what: str) -> dict[str, T]:
-    if values is not None and not isinstance(values, Mapping):
+    if values is not None and not hasattr(values, "items"):  # a pandas Series will do
         raise ValueError(f"`{what}` must map signal names to values, not be {values!r}.")
-    return dict(values or {})
+    return {} if values is None else dict(values.items())
 
 
 def require_same_dt(subject: str, dt: float, other: str, other_dt: float, remedy: str) -> None:

@@ -33,10 +33,20 @@ class Status:
     """The outputs whose limits are expected to give way."""
     fallback: bool = False
     """The fast solver failed and IPOPT found the move."""
+    rejected: tuple[str, ...] = ()
+    """The signals behind `sample_rejected`."""
+    outside_limits: tuple[str, ...] = ()
+    """The inputs that were found outside their limits, and are on their way back."""
+    mismatch: tuple[str, ...] = ()
+    """The outputs that stay off their setpoints, and do not behave as the model says."""
+    saturated: tuple[str, ...] = ()
+    """The inputs that are at a limit while an output is short of its setpoint. Not a failure."""
+    out_of_service: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
-        return not (self.solve_failed or self.sample_rejected or self.limits)
+        failed = self.solve_failed or self.sample_rejected
+        return not (failed or self.limits or self.outside_limits or self.mismatch)
 
 
 FINE = Status()
@@ -63,6 +73,9 @@ class Controller(ABC):
     dt: float | None = None
     preview_steps = 0
     """How many future setpoints a scenario should pass."""
+    keeps_applied = False
+    """Whether each move carries on from `applied` in full, as a PID's does. `excite` then adds only
+    the changes of its dither, which would otherwise pile up."""
 
     @abstractmethod
     def reset(self, y: ArrayLike, u: ArrayLike) -> None:

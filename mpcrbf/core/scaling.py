@@ -43,6 +43,8 @@ class SignalGroup(Scaling):
     names: tuple[str, ...]
     low: Array
     high: Array
+    range_is_stated: bool = False
+    """True for a plant's own limits, and False for the range that a test happened to cover."""
 
     @classmethod
     def from_samples(cls, names: tuple[str, ...], values: Array) -> "SignalGroup":

@@ -97,7 +97,7 @@ class Noise:
     load_pole: Array
     """The variance of w, and the pole, in b[k+1] = pole b[k] + w."""
     resolution: Array
-    """The smallest change that the sensor shows."""
+    """The smallest change that the sensor shows: its rounding, or its reporting band."""
     gain: Array
     """How far a lasting unit b moves the output within 20 steps."""
     colour: Array
@@ -134,11 +134,36 @@ class System:
     longest_delay: int = 0
     shortest_delay: int = 0
     """The inputs' dead times, in samples."""
+    starts_steady: bool = True
+    """If not, `rest` is only a start, and no load is needed to hold the outputs there."""
+    start_variance: Array | float = 0.0
+    state_noise: Array | float = 0.0
+    """Variances that a user has stated of each estimated state: at `reset`, and in each step."""
 
     @cached_property
     def drivers(self) -> SignalGroup:
         """The inputs, then the measured disturbances."""
         return SignalGroup.joined(self.inputs, self.disturbances)
+
+    def without_disturbances(self) -> "System":
+        """With the measured ones held at their centres, so that they count as unmeasured."""
+        if not len(self.disturbances):
+            return self
+        old, none, centre = self.equations, ca.SX.sym("d", 0), np.zeros(len(self.disturbances))
+        x, u, _, b, theta = old.symbols()
+        equations = Equations(
+            ca.Function("step", [x, u, none, b, theta], [old.step(x, u, centre, b, theta)]),
+            ca.Function("output", [x, none, theta], [old.output(x, centre, theta)]),
+            ca.Function("novelty", [x, u, none, theta], [old.novelty(x, u, centre, theta)]),
+            old.estimated,
+            coloured=old.coloured,
+        )
+        return replace(
+            self,
+            equations=equations,
+            disturbances=SignalGroup.empty(),
+            rest=lambda y, u, _: self.rest(y, u, centre),
+        )
 
     def split(self, drivers: Array) -> tuple[Array, Array]:
         """u and d."""

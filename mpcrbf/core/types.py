@@ -21,3 +21,7 @@ class Fields:
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(f"Unknown name {name!r}. Known: {', '.join(vars(self))}.")
+
+
+class Default(float):
+    """A side of a limit that the user did not state. It stays so in `MPC(**other.settings)`."""

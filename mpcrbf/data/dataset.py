@@ -1,12 +1,13 @@
 """A regularly sampled record of a plant."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.checks import number, require_distinct
+from ..core.labels import column_labels, floats, places_of, share_a_name
 from ..core.types import Array
 from .window import Counts, Window
 
@@ -17,8 +18,9 @@ if TYPE_CHECKING:
 class Dataset:
     """Inputs `u`, outputs `y` and measured disturbances `d`, each of shape (samples, signals).
 
-    y[k] is measured, then u[k] is applied until k + 1. NaN marks a missing value. `notes` is the
-    account of what reading a file changed. Slicing gives a part of the record: `data[:3000]`.
+    y[k] is measured, then u[k] is applied until k + 1. NaN or a mask marks a missing value. pandas
+    labels name the signals, or are matched to the names given. `notes` is the account of what
+    reading a file changed. Slicing gives a part of the record: `data[:3000]`.
     """
 
     def __init__(
@@ -80,6 +82,12 @@ class Dataset:
             notes=self.notes,
         )
 
+    @property
+    def all_units(self) -> dict[str, str]:
+        """Of its own signals, and of time."""
+        names = self.inputs + self.outputs + self.disturbances
+        return {"Time": self.time_unit} | {name: self.units.get(name, "") for name in names}
+
     def windows(self, lags: Counts, delays: Counts = 0) -> tuple[Array, Array]:
         """ARMA regressors and their targets y[k+1], leaving out any that touch a missing value.
 
@@ -108,8 +116,15 @@ class Dataset:
 def _columns(
     values: ArrayLike, names: Sequence[str] | None, symbol: str
 ) -> tuple[Array, tuple[str, ...]]:
+    names = (names,) if isinstance(names, str) else names
+    labels = column_labels(values)
+    if names is None:
+        names = labels
+    elif labels and len(labels) > 1 and share_a_name(names := [*map(str, names)], labels):
+        remedy = "Give the labels as they are, or pass an array."
+        values = cast("pd.DataFrame", values).iloc[:, places_of(names, labels, symbol, remedy)]
     try:
-        array = np.array(values, dtype=float)
+        array = floats(values)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{symbol} must hold numbers, with NaN for a gap: {error}") from None
     array = array[:, None] if array.ndim == 1 else array
@@ -118,7 +133,7 @@ def _columns(
     width = array.shape[1]
     if names is None:
         names = [symbol] if width == 1 else [f"{symbol}{i + 1}" for i in range(width)]
-    names = (names,) if isinstance(names, str) else tuple(map(str, names))
+    names = tuple(map(str, names))
     if len(names) != width:
         raise ValueError(f"{symbol} has {width} columns but {len(names)} names: {list(names)}.")
     if np.isinf(array).any():

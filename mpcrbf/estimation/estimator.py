@@ -1,9 +1,8 @@
-"""What a supervisor may ask of any estimator, and the simplest one."""
+"""What a supervisor may ask of any estimator."""
 
 from abc import ABC, abstractmethod
 
 import casadi as ca
-import numpy as np
 from numpy.typing import ArrayLike
 
 from ..codegen.buffers import Buffers, Scalar, parameter, scratch, state
@@ -12,7 +11,6 @@ from ..core.checks import vector
 from ..core.controller import Trace
 from ..core.scaling import SignalGroup
 from ..core.types import Array, Expr
-from .sensor_checks import LATEST, plausible
 
 
 class Sample(Buffers):
@@ -22,20 +20,27 @@ class Sample(Buffers):
     """y[k], as read. It may be NaN."""
     u: Array = state("inputs")
     """u[k-1], the inputs that led to it."""
+    u_sent: Array = state("inputs")
+    """The controller's own last move. It differs from `u` under dither, or in manual."""
     d: Array = state("disturbances")
     """d[k], or the last plausible value."""
     d_before: Array = scratch("disturbances")
     """d[k-1]."""
+    setpoint: Array = parameter("outputs")
+    """NaN for none."""
+    out_of_service: Array = state("outputs")
+    """1 for an output whose readings are ignored."""
     y_scaling: Array = parameter(2, "outputs")
     u_scaling: Array = parameter(2, "inputs")
     d_scaling: Array = parameter(2, "disturbances")
     """Each holds the centres, then the spreads."""
 
 
-def scaled_symbol(name: str, size: int) -> tuple[dict[str, Expr], Expr]:
-    """A kernel's arguments for one signal of the `Sample`, and that signal scaled."""
+def scaled_symbol(name: str, size: int, like: str = "") -> tuple[dict[str, Expr], Expr]:
+    """A kernel's arguments for one signal of the `Sample`, and that signal scaled. Its
+    scaling is that of the group that it is `like`, by default the first letter of its name."""
     value, scaling = ca.SX.sym(name, size), ca.SX.sym("scaling", size, 2)
-    arguments = {name: value, f"{name[0]}_scaling": scaling}
+    arguments = {name: value, f"{like or name[0]}_scaling": scaling}
     return arguments, (value - scaling[:, 0]) / scaling[:, 1]
 
 
@@ -44,10 +49,18 @@ class EstimatorReport(Buffers):
     """The longest run of rejected readings that is still going on."""
     novelty: Scalar = state()
     """Above 1, the plant is outside the data that the model has seen."""
+    estimate: Array = state("outputs")
+    load: Array = state("outputs")
+    """Scaled: the outputs, and what the unmeasured disturbance adds to them within 20 steps."""
+    surprised: Array = state("outputs")
+    """1 where the last innovations are far beyond what the model and its noise explain."""
 
 
 class Estimator(ABC):
     """Turns the `sample` into what a control law works from."""
+
+    dead_time = 0
+    """The longest from any input, in samples."""
 
     def __init__(
         self, inputs: SignalGroup, outputs: SignalGroup, disturbances: SignalGroup, dt: float
@@ -58,7 +71,7 @@ class Estimator(ABC):
         sample.u_scaling[:] = inputs.centre, inputs.spread
         sample.d_scaling[:] = disturbances.centre, disturbances.spread
         sample.u[:], sample.d[:] = inputs.centre, disturbances.centre
-        self.sample, self.report = sample, EstimatorReport()
+        self.sample, self.report = sample, EstimatorReport(outputs=len(outputs))
         self.buffers: list[Buffers] = [sample, self.report]
         self.kernels: list[Kernels] = []
 
@@ -77,6 +90,10 @@ class Estimator(ABC):
     def rejected_outputs(self) -> list[str]:
         """Those whose last reading was not believed."""
 
+    def inputs_to_hold(self) -> Array:
+        """Those to keep while the law cannot act."""
+        return self.sample.u
+
     def recover(self) -> None:  # noqa: B027
         """Called after a step on which no move could be computed."""
 
@@ -90,50 +107,3 @@ class Estimator(ABC):
         return vector(
             () if disturbance is None else disturbance, names, "disturbance", finite=False
         )
-
-
-class HeldReadings(Buffers):
-    last_reading: Array = state("outputs")
-    steps_waited: Array = state("outputs")
-
-
-class Readings(Estimator):
-    """For a law with no model: the readings themselves. If one is implausible, there is nothing.
-
-    `intervals` are as in `Noise`. A laboratory's last reading stands until the next is overdue.
-    """
-
-    def __init__(
-        self, inputs: SignalGroup, outputs: SignalGroup, dt: float, intervals: Array | None = None
-    ) -> None:
-        super().__init__(inputs, outputs, SignalGroup.empty(), dt)
-        self._intervals = np.ones(len(outputs)) if intervals is None else intervals
-        self._held = HeldReadings(outputs=len(outputs)) if self._intervals.max() > 1 else None
-        self.buffers += [self._held] if self._held else []
-
-    def reset(self, at_rest: bool) -> None:
-        self.report.rejected_steps.value = 0
-        if held := self._held:
-            held.last_reading[:], held.steps_waited[:] = self.sample.y, 0
-
-    def update(self, learn: bool) -> bool:
-        y, rejected = self.sample.y, self.report.rejected_steps
-        if held := self._held:
-            held.steps_waited[:] = np.where(absent := np.isnan(y), held.steps_waited + 1, 0)
-            np.copyto(held.last_reading, y, where=~absent)
-            np.copyto(
-                y, held.last_reading, where=held.steps_waited < np.floor(LATEST * self._intervals)
-            )
-        if (good := plausible(self.outputs, y)).all():
-            rejected.value = 0
-            return True
-        rejected.value += 1 / self._intervals[~good].min()
-        return False
-
-    def rejected_outputs(self) -> list[str]:
-        good = plausible(self.outputs, self.sample.y)
-        return [name for name, ok in zip(self.outputs.names, good, strict=True) if not ok]
-
-    def read_disturbances(self, disturbance: ArrayLike | None) -> Array:
-        """They are accepted and ignored, so that any controller fits the same loop."""
-        return np.empty(0)

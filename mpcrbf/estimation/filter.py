@@ -8,20 +8,30 @@ import numpy as np
 
 from ..codegen.buffers import Buffers, Role, Scalar, copier, parameter, scratch, state
 from ..codegen.compiler import Library
-from ..codegen.expressions import function
-from ..codegen.kernel import Kernels
+from ..codegen.expressions import clip, function
+from ..codegen.kernel import Kernels, evaluate
 from ..core.system import Equations, System
 from ..core.types import Array
 from .estimator import Estimator, scaled_symbol
-from .kalman import SymbolicFilter, filter_numbers, filter_packing, noise_numbers, noise_packing
-from .linearisation import imbalance
-from .sensor_checks import history_packing, innovation_gate, plausible
+from .kalman import (
+    SymbolicFilter,
+    filter_numbers,
+    filter_packing,
+    filter_size,
+    noise_numbers,
+    noise_packing,
+)
+from .linearisation import imbalance, linearised
+from .sensor_checks import HUGE_SPIKE, history_packing, innovation_gate, plausible
 
 PASSING_SHARE, LASTING_SHARE = 0.01, 1.0
 """A trend in the innovations widens the filter, so that it is quiet at rest and quick after an
 upset. Nearly all of it is put down to a lasting disturbance, since loads mostly stay."""
 UNSETTLED_VARIANCE = 1e-2
 """Of a start that is not known to be at rest: a tenth of a spread, squared."""
+UNWATCHED_DRIFT = 1e-3
+"""What each step out of service adds to the variance of an output's load, in spreads squared. Its
+first reading afterwards is then taken as it is, and not as the start of an upset."""
 
 
 class FixedNumbers(Buffers):
@@ -51,9 +61,12 @@ class FilterBuffers(Buffers):
     noise: Array = parameter("noise")
     filter_state: Array = state("filter_state")
     sensor_history: Array = state("sensor_history")
+    pull: Array = state("outputs", "estimated")
+    """A row for each sensor: what its present reading and its repeats have done to the estimate."""
     # A kernel cannot write what it is still reading, so the state is copied from these.
     next_filter_state: Array = scratch("filter_state")
     next_sensor_history: Array = scratch("sensor_history")
+    next_pull: Array = scratch("outputs", "estimated")
 
 
 class KalmanFilter(Estimator):
@@ -64,7 +77,8 @@ class KalmanFilter(Estimator):
     def __init__(self, system: System) -> None:
         super().__init__(system.inputs, system.outputs, system.disturbances, system.dt)
         self.system = system = replace(system, noise=system.noise.offset_free())
-        inputs, outputs, noise = system.inputs, system.outputs, noise_numbers(system.noise)
+        self.dead_time = system.longest_delay
+        inputs, outputs, noise = system.inputs, system.outputs, noise_numbers(system)
         self.numbers = numbers = self.numbers_kind(
             theta=len(system.theta), signals=len(outputs) + len(inputs), outputs=len(outputs)
         )
@@ -72,7 +86,11 @@ class KalmanFilter(Estimator):
         numbers.known_range[:] = np.hstack([g.scale(g.range) for g in (outputs, inputs)])
         estimate, history = filter_packing(system.equations), history_packing(len(outputs))
         self._own = own = FilterBuffers(
-            noise=len(noise), filter_state=estimate.size, sensor_history=history.size
+            noise=len(noise),
+            filter_state=estimate.size,
+            sensor_history=history.size,
+            outputs=len(outputs),
+            estimated=filter_size(system.equations),
         )
         own.noise[:] = noise
         self.state = estimate.views(own.filter_state)
@@ -92,11 +110,16 @@ class KalmanFilter(Estimator):
         system, sample, outputs = self.system, self.sample, self.outputs
         y = outputs.scale(np.where(plausible(outputs, sample.y), sample.y, outputs.centre))
         u, d = self.inputs.scale(sample.u), self.disturbances.scale(sample.d_before)
-        noise, estimated = system.noise, system.equations.estimated
+        noise, equations, theta = system.noise, system.equations, self.numbers.theta
+        estimated = equations.estimated
 
         def start(y: Array) -> Array:
-            b = -np.nan_to_num(imbalance(system, y, u, d, self.numbers.theta)) * at_rest
-            return np.concatenate([system.rest(y, u, d), b])
+            x = system.rest(y, u, d)
+            # A plant's own equations rest where they will, so the state is pushed to the readings.
+            if np.abs(missed := y - evaluate(equations.output, x, d, theta)[0]).max() > 1e-12:
+                x = x + np.nan_to_num(linearised(equations, theta, x, u, d).disturbance @ missed)
+            b = -np.nan_to_num(imbalance(equations, x, u, d, theta))
+            return np.concatenate([x, b * (at_rest and system.starts_steady)])
 
         x, b = np.split(z := start(y), [-len(y)])
         # One noisy reading fills the whole window, so its errors move together.
@@ -104,11 +127,15 @@ class KalmanFilter(Estimator):
         errors = np.array([start(y + error) - z for error in np.diag(deviations)])
         errors = np.delete(errors, slice(estimated, len(x)), axis=1)
         variance = 0.01 * noise.sensor.min() if at_rest else UNSETTLED_VARIANCE
-        independent = np.append(np.full(estimated, variance), 10 * noise.drift)
+        independent = np.append(
+            np.full(estimated, variance) + system.start_variance, 10 * noise.drift
+        )
         covariance = errors.T @ errors + np.diag(independent)
         self._own.filter_state[:] = filter_numbers(system, x, b, covariance)
         self._own.sensor_history[:] = self.report.vectors[Role.STATE][:] = 0.0
-        self.history.level[:] = self.history.estimate[:] = y
+        self._own.pull[:] = 0.0
+        self.history.level[:] = self.history.estimate[:] = self.report.estimate[:] = y
+        self.report.load[:] = b * noise.gain
         self.history.reading[:], self.history.power[:] = np.nan, 1.0
 
     def recover(self) -> None:
@@ -133,16 +160,23 @@ class FilterStep:
         d_arguments, d = scaled_symbol("d_before", equations.disturbances)
         packed_state, before = filter_packing(equations).symbols()
         packed_history, past = history_packing(outputs).symbols()
-        packed_noise, noise = noise_packing(outputs).symbols()
+        packed_noise, noise = noise_packing(equations).symbols()
+        ignored = ca.SX.sym("out_of_service", outputs)
+        pull = ca.SX.sym("pull", filter_size(equations), outputs)
 
         estimate = SymbolicFilter(equations, before, theta)
         estimate.predict(u, d, noise)
         expected = estimate.outputs(d)
         innovation, variance = y - expected.y, expected.variance + noise.sensor
-        gate = innovation_gate(y, expected.y, variance, past, noise)
+        gate = innovation_gate(y, ignored, expected.y, variance, past, noise)
         unexplained = gate.excess_trend * variance
-        estimate.widen(PASSING_SHARE * unexplained, LASTING_SHARE * unexplained / noise.gain**2)
-        estimate.correct(innovation, expected.slope, noise.sensor, gate.accepted)
+        lasting = LASTING_SHARE * unexplained + UNWATCHED_DRIFT * ignored
+        estimate.widen(PASSING_SHARE * unexplained, lasting / noise.gain**2)
+        shifts = estimate.correct(innovation, expected.slope, noise.sensor, gate.accepted)
+        # A reading that turns out to be frozen should never have been believed, so it is undone.
+        carried = clip(estimate.transition @ pull, -HUGE_SPIKE, HUGE_SPIKE)
+        estimate.shift(-carried @ gate.history.frozen)
+        next_pull = carried @ ca.diag(gate.unchanged * (1 - gate.history.frozen)) + shifts
         history = replace(gate.history, estimate=estimate.outputs(d).y)
 
         self.u, self.d, self.theta, self.noise = u, d, theta, noise
@@ -151,9 +185,14 @@ class FilterStep:
         self.arguments = y_arguments | u_arguments | d_arguments
         self.arguments |= {"theta": theta, "noise": packed_noise}
         self.arguments |= {"filter_state": packed_state, "sensor_history": packed_history}
+        self.arguments |= {"out_of_service": ignored, "pull": pull}
         self.results = {
             "next_filter_state": estimate.pack(),
             "next_sensor_history": history_packing(outputs).pack(**vars(history)),
+            "next_pull": next_pull,
+            "estimate": history.estimate,
+            "load": estimate.b * noise.gain,
+            "surprised": history.surprised,
             "rejected_steps": ca.mmax(history.rejected_in_a_row),
             "novelty": estimate.novelty,
         }

@@ -109,7 +109,7 @@ def forecast_step(equations: Equations) -> ca.Function:
 
 
 def _constants(system: System) -> list[Array]:
-    return [system.theta, noise_numbers(system.noise)]
+    return [system.theta, noise_numbers(system)]
 
 
 @functools.lru_cache(maxsize=32)
@@ -148,7 +148,7 @@ class _Row:
     def __init__(self, equations: Equations) -> None:
         _, self.u, self.d, _, self._theta = equations.symbols()
         self._state, before = filter_packing(equations).symbols()
-        self._noise, self.noise = noise_packing(equations.outputs).symbols()
+        self._noise, self.noise = noise_packing(equations).symbols()
         self.estimate = SymbolicFilter(equations, before, self._theta)
 
     def arguments(self, **more: Expr) -> dict[str, Expr]:

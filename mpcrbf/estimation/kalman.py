@@ -51,12 +51,20 @@ def filter_numbers(system: System, x: Array, b: Array, covariance: Array) -> Arr
     return np.concatenate([x, b, 0 * colour, whole[np.tril_indices(len(whole))]])
 
 
-def noise_packing(outputs: int) -> Packing[Noise]:
-    return Packing(Noise, **{field.name: outputs for field in fields(Noise)})
+@dataclass(frozen=True)
+class FilterNoise(Noise):
+    states: Array
+    """See `System.state_noise`."""
 
 
-def noise_numbers(noise: Noise) -> Array:
-    return np.concatenate(astuple(noise))
+def noise_packing(equations: Equations) -> Packing[FilterNoise]:
+    by_output = {field.name: equations.outputs for field in fields(Noise)}
+    return Packing(FilterNoise, **by_output, states=equations.estimated)
+
+
+def noise_numbers(system: System) -> Array:
+    states = np.broadcast_to(system.state_noise, system.equations.estimated)
+    return np.concatenate([*astuple(system.noise), states])
 
 
 @dataclass(frozen=True)
@@ -84,7 +92,7 @@ class SymbolicFilter:
             x=self.x, b=self.b, colour=self.colour, covariance=upper_triangle(self.covariance)
         )
 
-    def predict(self, u: Expr, d: Expr, noise: Noise) -> None:
+    def predict(self, u: Expr, d: Expr, noise: FilterNoise) -> None:
         """z+ = f(z),    P+ = F P F' + the disturbances' share,    F = df/dz."""
         equations, estimated = self.equations, self.equations.estimated
         self.novelty = equations.novelty(self.x, u, d, self.theta)
@@ -96,7 +104,7 @@ class SymbolicFilter:
         linearised = ca.Function("linearised", [*at, pole], [after, slope])
         self.x, self.transition = linearised(self.x, u, d, self.b, self.theta, noise.load_pole)
         self.b = noise.load_pole * self.b
-        renewal = ca.SX(*self.transition.shape)
+        renewal = ca.diagcat(ca.diag(noise.states), ca.SX(equations.outputs, equations.outputs))
         if equations.coloured:
             pole, self.colour = noise.colour_pole, noise.colour_pole * self.colour
             self.transition = ca.diagcat(self.transition, ca.diag(pole))
@@ -126,18 +134,25 @@ class SymbolicFilter:
             y, slope = y + self.colour, ca.horzcat(slope, ca.SX.eye(y.numel()))
         return Prediction(y, ca.densify(ca.diag(slope @ self.covariance @ slope.T)), slope)
 
-    def correct(self, innovation: Expr, slope: Expr, sensor: Expr, accepted: Expr) -> None:
+    def correct(self, innovation: Expr, slope: Expr, sensor: Expr, accepted: Expr) -> Expr:
         """Take in each accepted output's innovation e in turn, with c its row of C:
 
         K = P c' / (c P c' + sensor),    z += K e,    P -= K c P
+
+        Returns each output's K e, as a column.
         """
-        shift = ca.SX.zeros(self.covariance.size1())
+        shifts = ca.SX(self.covariance.size1(), innovation.numel())
         for i in range(innovation.numel()):
             row = slope[i, :]
             cross = ca.densify(self.covariance @ row.T)
             gain = cross * ca.if_else(accepted[i], 1 / (row @ cross + sensor[i]), 0)
-            shift += gain * ca.if_else(accepted[i], innovation[i] - row @ shift, 0)
+            shifts[:, i] = gain * ca.if_else(accepted[i], innovation[i] - row @ ca.sum2(shifts), 0)
             self.covariance = _mirrored(self.covariance - gain @ cross.T)
+        self.shift(ca.sum2(shifts))
+        return shifts
+
+    def shift(self, shift: Expr) -> None:
+        """z += shift."""
         estimated = self.equations.estimated
         self.x = self.x + ca.vertcat(shift[:estimated], ca.SX(self.x.numel() - estimated, 1))
         self.b = self.b + shift[estimated : estimated + self.b.numel()]

@@ -48,10 +48,9 @@ def disturbance_gain(equations: Equations, theta: Array, x: Array, u: Array, d: 
     return np.minimum(gain, LARGEST_GAIN)
 
 
-def imbalance(system: System, y: Array, u: Array, d: Array, theta: Array) -> Array:
-    """How far one step moves the outputs from rest at an operating point."""
-    equations, x = system.equations, system.rest(y, u, d)
-    after = evaluate(equations.step, x, u, d, np.zeros(len(y)), theta)[0]
+def imbalance(equations: Equations, x: Array, u: Array, d: Array, theta: Array) -> Array:
+    """How far one step moves the outputs."""
+    after = evaluate(equations.step, x, u, d, np.zeros(equations.outputs), theta)[0]
     y_before, y_after = (evaluate(equations.output, state, d, theta)[0] for state in (x, after))
     return y_after - y_before
 
@@ -60,9 +59,10 @@ def equilibrium(system: System, guess: Array, u: Array, d: Array) -> Array:
     """The resting outputs nearest to `guess`, or NaN."""
     from scipy.optimize import root
 
+    def drift(y: Array) -> Array:
+        return imbalance(system.equations, system.rest(y, u, d), u, d, system.theta)
+
     # The solver's finite differences are relative, and would vanish at y = 0: hence y + 1.
-    found = root(
-        lambda y: imbalance(system, y - 1, u, d, system.theta), guess + 1, options={"eps": 1e-12}
-    )
+    found = root(lambda y: drift(y - 1), guess + 1, options={"eps": 1e-12})
     solved = np.abs(found.fun).max() < 1e-9
     return np.asarray(found.x - 1) if solved else np.full(len(guess), np.nan)

@@ -39,5 +39,6 @@ class Oracle(KalmanFilter):
         told.revealed.value = 0
         estimate.x[: len(self._scale)] = told.true_state / self._scale
         estimate.x[len(self._scale) :] = self.inputs.scale(self.sample.u)
-        estimate.b[:] = estimate.covariance[:] = 0.0
+        estimate.b[:] = estimate.covariance[:] = self.report.load[:] = 0.0
+        self.report.estimate[:] = self.outputs.scale(self.sample.y)
         return True

@@ -28,17 +28,33 @@ RESOLVED, SMALLEST_MISSED_MOVE = 5.0, 0.1
 """A working sensor shows a move of five times its resolution and noise, or a tenth of a spread."""
 NOISE_FREE = 1e-7
 """A sensor with less variance is a simulated one, and may repeat itself exactly."""
+FINE_RESOLUTION = 1.5
+"""In deviations of its noise. A sensor that resolves this does not repeat itself for long."""
+REPEATED_JUMP = 1.0
+"""In spreads. From a coarser sensor, a jump of this size may be true although it repeats."""
+REACH = 10.0
+"""In spreads: how far beyond its known range a signal may plausibly be, or else its own size."""
 LATEST = 1.5
 """In intervals. A reading that takes longer is nearer to the next one's time than to its own."""
 TREND_RATE, POWER_RATE, LEVEL_RATE = 0.3, 0.05, 0.1
 """Of running means, which so remember about 3, 20 and 10 samples."""
 TREND_BY_CHANCE = 8.0
 """The squared trend over its variance is chi-square, and passes this on one step in 200."""
+SURPRISE = 3.0
+"""In deviations."""
 
 
 def plausible(group: SignalGroup, values: Array) -> Mask:
     """For values in their own units. NaN is not."""
     return np.asarray(np.abs(values - group.centre) < IMPOSSIBLE * group.spread)
+
+
+def within_reach(group: SignalGroup, values: Array, known_range: Array) -> Mask:
+    """A stricter test, for a value that no model can check. A valve may well be shut, although its
+    test kept it near 50, but it is not at -999."""
+    low, high = known_range + np.outer([-1, 1], np.maximum(REACH * group.spread, abs(group.centre)))
+    bounded = np.isfinite(high - low)
+    return np.asarray((low <= values) & (values <= high) & (bounded | plausible(group, values)))
 
 
 def keep_plausible(kept: Array, values: Array, group: SignalGroup) -> bool:
@@ -62,6 +78,7 @@ class SensorHistory:
     spikes_in_a_row: Expr
     missed_move: Expr
     """How far the model has moved while the reading has stayed the same."""
+    frozen: Expr
     rejected_in_a_row: Expr
     steps_waited: Expr
     """Since the last reading came."""
@@ -71,6 +88,8 @@ class SensorHistory:
     """A running mean of the normalised innovation."""
     power: Expr
     """A running mean of its square: 1 while the noise model holds."""
+    surprised: Expr
+    """Whether the last reading to come was far off its prediction, or in a trend."""
 
 
 def history_packing(outputs: int) -> Packing[SensorHistory]:
@@ -82,6 +101,8 @@ class GateResult:
     accepted: Expr
     fresh: Expr
     """Accepted, and not a mere repeat of the reading before."""
+    unchanged: Expr
+    """No new value has come."""
     excess_trend: Expr
     """How far the innovations' trend exceeds chance: the evidence of a new disturbance."""
     history: SensorHistory
@@ -89,15 +110,17 @@ class GateResult:
 
 
 def innovation_gate(
-    y: Expr, expected: Expr, variance: Expr, past: SensorHistory, noise: Noise
+    y: Expr, ignored: Expr, expected: Expr, variance: Expr, past: SensorHistory, noise: Noise
 ) -> GateResult:
-    """`variance` is the innovation's."""
+    """`variance` is the innovation's. An `ignored` reading is absent, and that is no fault."""
+    y = ca.if_else(ignored, np.nan, y)
     innovation, deviation = y - expected, ca.sqrt(variance)
     expected_move, repeated = expected - past.estimate, y == past.reading
     possible = ca.fabs(innovation) < IMPOSSIBLE
-    frozen, missed_move = _frozen(repeated, possible, expected_move, past, noise)
-    jump = _unconfirmed_jump(innovation, deviation, expected_move, repeated, past, noise)
-    spike = ca.logic_and(possible, jump)
+    stuck, missed_move = _frozen(repeated, possible, expected_move, past, noise)
+    frozen = ca.logic_and(stuck, repeated)
+    jump = _unconfirmed_jump(innovation, deviation, expected_move, past, noise)
+    spike = ca.logic_and(possible, ca.logic_or(jump, _railed(repeated, past, noise)))
     accepted = ca.logic_and(possible, ca.logic_not(ca.logic_or(frozen, spike)))
     fresh = ca.logic_and(accepted, ca.logic_not(ca.logic_and(repeated, noise.resolution == 0)))
 
@@ -120,13 +143,17 @@ def innovation_gate(
         ),
         spikes_in_a_row=ca.if_else(accepted, 0, past.spikes_in_a_row + spike),
         missed_move=missed_move,
-        rejected_in_a_row=ca.if_else(accepted, 0, past.rejected_in_a_row + fault),
-        steps_waited=ca.if_else(absent, waited, 0),
+        frozen=stuck * (1 - ignored),
+        rejected_in_a_row=ca.if_else(accepted + ignored, 0, past.rejected_in_a_row + fault),
+        steps_waited=ca.if_else(absent, waited * (1 - ignored), 0),
         level=past.level + LEVEL_RATE * (past.estimate - past.level),
         trend=clip(trend, -2, 2),
         power=ca.if_else(fresh, power, past.power),
+        surprised=ca.if_else(
+            accepted, (ca.fabs(normalised) > SURPRISE) + excess_trend > 0, past.surprised
+        ),
     )
-    return GateResult(accepted, fresh, excess_trend, history)
+    return GateResult(accepted, fresh, ca.logic_or(repeated, absent), excess_trend, history)
 
 
 def _frozen(
@@ -140,16 +167,23 @@ def _frozen(
     already_frozen = ca.fabs(past.missed_move) > visible
     missed = ca.if_else(already_frozen, past.missed_move, past.missed_move + expected_move)
     missed = ca.if_else(repeated, missed, ca.if_else(possible, 0, past.missed_move))
-    return ca.logic_and(repeated, ca.fabs(missed) > visible), missed
+    return ca.fabs(missed) > visible, missed
+
+
+def _railed(repeated: Expr, past: SensorHistory, noise: Noise) -> Expr:
+    """A sensor that fails to a rail jumps and then repeats itself exactly, which confirms nothing.
+
+    Where a working sensor would repeat itself too, a moderate jump is believed. If it then fails to
+    follow the controller's answer, it is frozen.
+    """
+    coarse = noise.resolution > FINE_RESOLUTION * ca.sqrt(noise.sensor)
+    believable = 3 * noise.resolution + coarse * REPEATED_JUMP
+    believable = ca.if_else(noise.sensor > NOISE_FREE, believable, HUGE_SPIKE)
+    return ca.logic_and(repeated, ca.fabs(past.suspected_spike) > believable)
 
 
 def _unconfirmed_jump(
-    innovation: Expr,
-    deviation: Expr,
-    expected_move: Expr,
-    repeated: Expr,
-    past: SensorHistory,
-    noise: Noise,
+    innovation: Expr, deviation: Expr, expected_move: Expr, past: SensorHistory, noise: Noise
 ) -> Expr:
     """A jump is held back until the next reading confirms it. A huge one waits for two."""
     size = ca.fabs(innovation)
@@ -159,7 +193,4 @@ def _unconfirmed_jump(
     lasting = innovation * past.suspected_spike > LASTING_SHARE * past.suspected_spike**2
     moderate, waited_twice = size < HUGE_SPIKE, past.spikes_in_a_row >= 2
     confirmed = lasting + moderate + waited_twice >= 2
-    # A sensor that fails to a rail repeats itself exactly, and that confirms nothing.
-    railed = ca.logic_and(repeated, noise.sensor > NOISE_FREE)
-    railed = ca.logic_and(railed, size > ca.if_else(noise.resolution > 0, HUGE_SPIKE, 0))
-    return ca.logic_and(jump, ca.logic_or(railed, ca.logic_not(confirmed)))
+    return ca.logic_and(jump, ca.logic_not(confirmed))

@@ -26,6 +26,8 @@ MOST_POPULATIONS, ROWS_PER_REGRESSOR = 8, 10
 """Of the mixture, and of each of its populations."""
 FLOOR, QUIETEST_SENSOR = 1e-5, 1e-10
 """The least variances, of a population and of a sensor."""
+REPEATING = 0.9
+"""A sensor with fewer different readings than this share of all of them repeats itself."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,7 @@ class Assembler:
         sensor, process, drift, load_pole, colour, colour_pole = fitted
         size, resolution = (
             (data.targets.spread / data.outputs.spread) ** 2,
-            _resolution(data.measured),
+            resolution_of(data.measured),
         )
         # Rounding errs by this much, although a reading that stays on one level hides it.
         least_sensor = np.maximum(resolution**2 / 12 - size * colour, QUIETEST_SENSOR)
@@ -150,11 +152,15 @@ def _summary_window(blocks: Sequence[Block], outputs: int, drivers: int) -> Wind
     return Window(tuple(output_lags), driver_lags, delays)
 
 
-def _resolution(records: Sequence[Scaled]) -> Array:
-    """The smallest gap between readings, where readings repeat as a quantised sensor's do."""
+def resolution_of(records: Sequence[Scaled]) -> Array:
+    """The smallest change of a sensor whose readings repeat. One that rounds has few levels. One
+    that reports by exception has any number, but stays on each until it is a band away."""
     result = []
-    for readings in np.vstack([y for y, _ in records]).T:
-        known = readings[~np.isnan(readings)]
-        levels = np.unique(known.round(9))
-        result.append(np.diff(levels).min() if 1 < len(levels) < len(known) / 2 else 0.0)
+    for output in range(records[0][0].shape[1]):
+        known = [y[~np.isnan(y[:, output]), output].round(9) for y, _ in records]
+        levels = np.unique(np.concatenate(known))
+        changes = np.abs(np.concatenate([np.diff(readings) for readings in known]))
+        repeats = len(levels) < REPEATING * len(changes)
+        steps = changes[changes > 0]
+        result.append(steps.min() if repeats and len(steps) else 0.0)
     return np.array(result)

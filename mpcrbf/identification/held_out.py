@@ -9,7 +9,7 @@ from ..core.system import System
 from ..core.types import Array
 from ..estimation.forecasting import Track, ahead, filtered, forecasts, free_run, settled_state
 from ..models.calibration import Calibration
-from ..models.validation import SHORT_RUN, Validation, root_mean_square
+from ..models.validation import SHORT_RUN, Runs, Validation, root_mean_square
 from .records import Scaled, fold_rows, runs
 
 HORIZON, CORRELATION_LAGS = 30, 25
@@ -97,14 +97,15 @@ class HeldOut:
         )
 
     def validation(self, linear: "HeldOut", training_rows: Array) -> Validation:
+        y, run, linear_run = (rows[:-1].round(7) for rows in (self.y, self.run, linear.run))
         return Validation(
-            y=self.y[:-1].round(7),
-            run=self.run[:-1].round(7),
-            linear_run=linear.run[:-1].round(7),
+            errors=root_mean_square(run - y),
+            linear_errors=root_mean_square(linear_run - y),
             horizon_errors=root_mean_square(self.errors),
             linear_horizon_errors=root_mean_square(linear.errors),
             correlations=_correlations(self.innovations, self.drivers),
-            training_rows=training_rows,
+            samples=len(y),
+            runs=Runs(y, run, linear_run, training_rows),
         )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..core.checks import require_same_dt
+from ..core.labels import merged_units
 from ..data.dataset import Dataset
 from ..data.window import complete, held
 from .records import bridged, runs
@@ -16,17 +17,35 @@ def experiments_of(data: Dataset | Sequence[Dataset]) -> list[Dataset]:
     experiments = list(data) if isinstance(data, Sequence) else [data]
     if not experiments or not all(isinstance(e, Dataset) for e in experiments):
         raise TypeError("Give a Dataset, or a list of them. `read_data` makes one from a file.")
-    first = experiments[0]
+    first, units = experiments[0], experiments[0].all_units
     for number, other in enumerate(experiments[1:], start=2):
-        if _names(other) != _names(first):
-            raise ValueError(
-                f"Experiment {number} has the signals {_names(other)}, but the first has "
-                f"{_names(first)}. Give all the same names, in the same order."
-            )
+        experiments[number - 1] = other = _ordered_like(first, other, f"Experiment {number}")
+        units = merged_units(units, other.all_units, "an earlier one", f"experiment {number}")
         remedy = "Resample them to one `dt`."
         require_same_dt(f"Experiment {number}", other.dt, "the first", first.dt, remedy)
     _check_signals(experiments)
     return [experiment for experiment in experiments if len(experiment) > 1]
+
+
+def _ordered_like(first: Dataset, other: Dataset, title: str) -> Dataset:
+    if list(map(set, _names(other))) != list(map(set, _names(first))):
+        raise ValueError(
+            f"{title} has the signals {_names(other)}, but the first has {_names(first)}. "
+            "Give all the same names."
+        )
+    groups = zip((other.u, other.d, other.y), _names(other), _names(first), strict=True)
+    u, d, y = (values[:, [*map(own.index, wanted)]] for values, own, wanted in groups)
+    return Dataset(
+        u,
+        y,
+        other.dt,
+        first.inputs,
+        first.outputs,
+        d=d,
+        disturbances=first.disturbances,
+        units=other.units,
+        time_unit=other.time_unit,
+    )
 
 
 def _names(data: Dataset) -> tuple[tuple[str, ...], ...]:

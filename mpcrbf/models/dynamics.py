@@ -53,6 +53,11 @@ class Dynamics(ABC):
         """For an oracle: if the state starts with a plant's own, what that is divided by."""
         return None
 
+    @property
+    def state_names(self) -> tuple[str, ...]:
+        """Of those states."""
+        return ()
+
     def steady_outputs(self, u: Array, d: Array, guess: Array | None = None) -> Array:
         """The scaled outputs at which scaled drivers hold it; NaN if there are none."""
         start = np.zeros(len(self.system.outputs)) if guess is None else guess

@@ -12,7 +12,7 @@ from ..codegen.buffers import Buffers, scratch
 from ..codegen.compiler import Library
 from ..codegen.expressions import function
 from ..codegen.kernel import Kernels, evaluate
-from ..core.checks import position, require_distinct
+from ..core.checks import number, position, require_distinct
 from ..core.interrupts import reraise_interrupt
 from ..core.plant import Plant, PlantError, Stepper
 from ..core.signals import Signal, names_of, nominal_of
@@ -35,15 +35,19 @@ class EquationPlant(Plant):
 
     Each takes `v`, which has every state, input and parameter as an attribute, and returns one
     CasADi expression a state. Outputs are the states of the same name unless `measure` is given.
-    A run starts from the steady state nearest to the nominal states.
+    A run starts from the steady state nearest to the nominal states, unless `initial` is given.
     """
 
     states: Sequence[Signal] = ()
     stiff = False
     """True selects an implicit integrator."""
+    initial: Mapping[str, float] | None = None
+    """The state to start from, steady or not, as for a batch. States left out are nominal."""
 
-    def __init__(self, **settings: Any) -> None:
+    def __init__(self, *, initial: Mapping[str, float] | None = None, **settings: Any) -> None:
         super().__init__(**settings)
+        self.initial = self.initial if initial is None else dict(initial)
+        self._state_of(self.initial)
         require_distinct(names_of([*self.states, *self.inputs, *self.parameters]))
         try:
             self._cached_equations  # noqa: B018 - report a mistake in the equations now
@@ -105,10 +109,7 @@ class EquationPlant(Plant):
     def steady_state(self, guess: Mapping[str, float] | None = None, **values: float) -> Array:
         """The equilibrium state nearest to `guess`, with inputs or parameters set by keyword."""
         plant = self.replace(**values)
-        x = nominal_of(self.states)
-        for name, value in (guess or {}).items():
-            x[position(name, names_of(self.states), "state")] = value
-        return self.settle(x, plant.nominal_input, plant.nominal_parameters)
+        return self.settle(self._state_of(guess), plant.nominal_input, plant.nominal_parameters)
 
     def linearise(self, guess: Mapping[str, float] | None = None, **values: float) -> Any:
         """A python-control StateSpace about `steady_state`, continuous if the plant is."""
@@ -148,7 +149,7 @@ class EquationPlant(Plant):
                 break
         raise ValueError(
             f"{type(self).__name__} has no steady state near its nominal states for the inputs "
-            f"{u.tolist()}. Give nominal states closer to one, or define `start`."
+            f"{u.tolist()}. Give nominal states closer to one, or give `initial`."
         )
 
     @property
@@ -175,9 +176,15 @@ class EquationPlant(Plant):
         """(x, p) -> y."""
         return self._cached_equations[2]
 
+    def _state_of(self, values: Mapping[str, float] | None) -> Array:
+        x = nominal_of(self.states)
+        for name, value in (values or {}).items():
+            x[position(name, names_of(self.states), "state")] = number(value, f"The state {name!r}")
+        return x
+
     @cached_property
     def _cached_start(self) -> Array:
-        return self.steady_state()
+        return self.steady_state() if self.initial is None else self._state_of(self.initial)
 
     @cached_property
     def _cached_equations(self) -> tuple[ca.Function, ca.Function, ca.Function]:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..core.checks import position, require_same_dt
-from ..core.scaling import SignalGroup
+from ..core.checks import require_same_dt
+from ..core.labels import merged_units, places_of, share_a_name
 from ..core.types import Array
 from ..data.dataset import Dataset
 from ..estimation.forecasting import Track
@@ -16,27 +16,31 @@ def track_of(data: Dataset, model: ModelContents) -> Track:
         raise TypeError(f"Give a Dataset, not a {type(data).__name__}.")
     if len(data) == 0:
         raise ValueError("The Dataset has no samples.")
+    units = {"Time": model.time_unit, **model.units}
+    merged_units(units, data.all_units, "the model", "the data")
     remedy = "Give the data's `dt`, or resample them."
     require_same_dt("The model", model.dt, "the data", data.dt, remedy)
-    given, own = ([name.casefold() for name in some] for some in (data.outputs, model.outputs))
-    if set(given) & set(own) and given != own:
-        raise ValueError(f"Give exactly the model's outputs, in its order: {list(model.outputs)}.")
     dynamics = model.dynamics
-    y = _scaled(dynamics.outputs, data.outputs, data.y, "outputs")
-    u = _scaled(dynamics.inputs, data.inputs, data.u, "inputs")
-    d = _scaled(dynamics.disturbances, data.disturbances, data.d, "measured disturbances")
-    return Track.of(y, np.hstack([u, d]), dynamics.narx.depth, model.lead)
+    y = dynamics.outputs.scale(data.y[:, output_columns(data, model)])
+    u = data.u[:, _columns(model.inputs, data.inputs, "inputs")]
+    d = data.d[:, _columns(model.disturbances, data.disturbances, "measured disturbances")]
+    drivers = dynamics.system.drivers.scale(np.hstack([u, d]))
+    return Track.of(y, drivers, dynamics.narx.depth, model.lead)
 
 
-def _scaled(group: SignalGroup, names: tuple[str, ...], values: Array, kind: str) -> Array:
+def like_outputs(values: Array, data: Dataset, model: ModelContents) -> Array:
+    """Scaled outputs in the model's order, as columns that stand where `data.y` has them."""
+    return model.dynamics.outputs.unscale(values)[:, np.argsort(output_columns(data, model))]
+
+
+def output_columns(data: Dataset, model: ModelContents) -> list[int]:
+    if len(data.outputs) != len(model.outputs):
+        raise ValueError(f"Give exactly the model's outputs: {list(model.outputs)}.")
+    return _columns(model.outputs, data.outputs, "outputs")
+
+
+def _columns(names: tuple[str, ...], given: tuple[str, ...], kind: str) -> list[int]:
     """Columns match by name. A record that shares no name with the model matches by position."""
-    folded, wanted = ([name.casefold() for name in some] for some in (names, group.names))
-    if set(names) >= set(group.names):
-        values = values[:, [names.index(name) for name in group.names]]
-    elif set(folded) & set(wanted):
-        values = values[:, [position(name, folded, "column") for name in wanted]]
-    elif len(names) != len(group):
-        raise ValueError(
-            f"The model's {kind} are {list(group.names)}; the data have {list(names)}."
-        )
-    return group.scale(values)
+    if len(given) == len(names) and not share_a_name(names, given):
+        return list(range(len(names)))
+    return places_of(names, given, f"The data's {kind}", "Name them as the model does.")

@@ -20,7 +20,7 @@ from ..reporting.report import Reportable, Summary
 from .contents import ModelContents
 from .conversion import casadi_function, control_system, state_space
 from .equation_plant import EquationPlant
-from .matching import track_of
+from .matching import like_outputs, track_of
 from .storage.model_file import read_model, write_model
 from .summary import channel_facts, summary_of
 
@@ -57,7 +57,7 @@ class Model(ModelContents, Reportable):
             warmup = min(len(data), max(self.dynamics.narx.depth, min(50, len(data) // 4)))
         warmup = count(warmup, "warmup", 1, len(data))
         run = free_run(system, self._state_after(track[:warmup]), track.drivers[warmup:])
-        return np.vstack([data.y[:warmup], system.outputs.unscale(run)])
+        return np.vstack([data.y[:warmup], like_outputs(run, data, self)])
 
     def predict(self, data: Dataset, steps: int = 1, level: float = 0.95) -> Forecast:
         """Row k forecasts y[k] from outputs up to k - steps, and the recorded inputs.
@@ -78,8 +78,8 @@ class Model(ModelContents, Reportable):
             mean[later], variance[later] = found.y[:, -1], found.variance[:, -1]
             novel[later] = (found.novelty > 1).any(axis=(1, 2))
         half = np.sqrt(np.maximum(variance, 0) + system.noise.sensor) * width
-        unscale = system.outputs.unscale
-        return Forecast(unscale(mean), unscale(mean - half), unscale(mean + half), novel)
+        mean, lower, upper = (like_outputs(y, data, self) for y in (mean, mean - half, mean + half))
+        return Forecast(mean, lower, upper, novel)
 
     def steady_state(self, u: ArrayLike, guess: ArrayLike | None = None) -> Array:
         """The outputs at which these inputs, then disturbances, hold the model; NaN if none."""
@@ -139,8 +139,9 @@ class Model(ModelContents, Reportable):
 
         return pd.DataFrame(channel_facts(self))
 
-    def save(self, path: PathLike) -> None:
-        write_model(self, path)
+    def save(self, path: PathLike, readings: bool = False) -> None:
+        """With `readings`, the file keeps the held-out record that `plot` draws."""
+        write_model(self, path, readings)
 
     def plot(self, path: Target = None) -> "Figure":
         """The validation view: save it to `path`, or show it."""
@@ -152,10 +153,14 @@ class Model(ModelContents, Reportable):
         return summary_of(self)
 
     def _sheet(self) -> tuple[Sequence[str], Iterable[Sequence[Any]]]:
-        found, unscale = self.validation, self.dynamics.outputs.unscale
-        runs = {"measured": found.y, "model": found.run, "linear model": found.linear_run}
-        header = [f"{name} {kind}" for kind in runs for name in self.outputs]
-        return header, np.hstack([unscale(run) for run in runs.values()]).tolist()
+        found, outputs = self.validation, self.dynamics.outputs
+        if not (runs := found.runs):
+            errors = enumerate((found.horizon_errors * outputs.spread).tolist(), start=1)
+            header = ["steps ahead", *(f"{name} RMSE" for name in self.outputs)]
+            return header, [[steps, *row] for steps, row in errors]
+        columns = {"measured": runs.y, "model": runs.run, "linear model": runs.linear_run}
+        header = [f"{name} {kind}" for kind in columns for name in self.outputs]
+        return header, np.hstack([outputs.unscale(each) for each in columns.values()]).tolist()
 
     def _drivers(self, u: ArrayLike) -> Array:
         return vector(u, self.inputs + self.disturbances, "u")

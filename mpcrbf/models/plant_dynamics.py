@@ -4,6 +4,7 @@ import contextlib
 import weakref
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 import casadi as ca
@@ -14,16 +15,21 @@ from ..core.plant import PlantError
 from ..core.scaling import SignalGroup
 from ..core.signals import Signal, names_of, nominal_of
 from ..core.system import Equations, Noise, System
-from ..core.types import Array, Expr
+from ..core.types import Array
 from ..estimation.linearisation import disturbance_gain
 from .dynamics import Dynamics
 from .equation_plant import EquationPlant
+from .integration import Method, rosenbrock, runge_kutta
 
 SUBSTEPS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 SUBSTEP_TOLERANCE = 1e-4
 """The prediction's error in one sample, in spreads: a hundredth of a good sensor's noise."""
 SHARE_WITHIN_TOLERANCE = 0.97
 """Most samples, not all: an ignition cannot be followed at any fixed step."""
+HIDDEN_SHARE, USELESS = 0.01, 0.1
+"""What a state's relative error counts beside an output's; and an error too large for control."""
+NEARLY_STEADY = 0.05
+"""Of each state. A start that a user gives is often a steady state, rounded."""
 PROCESS_RATIO = 1e-3
 """Of process noise to sensor noise. The equations are taken to be nearly exact."""
 
@@ -33,6 +39,7 @@ _built: weakref.WeakKeyDictionary[EquationPlant, "PlantDynamics"] = weakref.Weak
 class _Transition(NamedTuple):
     x: Array
     u: Array
+    next_x: Array
     next_y: Array
 
 
@@ -54,17 +61,23 @@ class PlantDynamics(Dynamics):
     @cached_property
     def system(self) -> System:
         plant, outputs = self._plant, self._outputs
-        for substeps in SUBSTEPS:
-            equations = self._equations(substeps)
-            if not plant.continuous or self._accurate(equations):
-                break
+        equations = self._accurate_equations()
         theta, groups = plant.nominal_parameters, (self._inputs, outputs, self._disturbances)
         u, d = np.zeros(len(self._inputs)), np.zeros(len(self._disturbances))
         gain = disturbance_gain(equations, theta, self._state(plant.start()[0], u), u, d)
         sensor = (np.array([s.noise for s in plant.outputs]) / outputs.spread) ** 2 + 1e-8
         process = PROCESS_RATIO * (sensor / gain**2)
         noise = Noise.white(sensor, process, gain)
-        return System(equations, theta, *groups, plant.dt, noise, self._rest, plant.delay)
+        return System(
+            equations,
+            theta,
+            *groups,
+            plant.dt,
+            noise,
+            self._rest,
+            plant.delay,
+            starts_steady=self._starts_steady,
+        )
 
     @property
     def tested_inputs(self) -> Array:
@@ -75,6 +88,10 @@ class PlantDynamics(Dynamics):
     def true_state_scale(self) -> Array:
         return self._plant.state_scale
 
+    @property
+    def state_names(self) -> tuple[str, ...]:
+        return names_of(self._plant.states)
+
     def steady_outputs(self, u: Array, d: Array, guess: Array | None = None) -> Array:
         system = self.system
         return evaluate(system.equations.output, self._rest(np.empty(0), u, d), d, system.theta)[0]
@@ -82,13 +99,26 @@ class PlantDynamics(Dynamics):
     def _state(self, x: Array, scaled_u: Array) -> Array:
         return np.concatenate([x / self._plant.state_scale, scaled_u])
 
+    @cached_property
+    def _starts_steady(self) -> bool:
+        plant, x = self._plant, self._plant.start()[0]
+        try:
+            steady = plant.settle(x, plant.nominal_input, plant.nominal_parameters)
+        except ValueError:
+            return False
+        return bool(np.abs((steady - x) / plant.state_scale).max() < NEARLY_STEADY)
+
     def _rest(self, _: Array, u: Array, d: Array) -> Array:
-        """The steady state for these drivers, whatever the outputs; failing that, the start."""
+        """The steady state for these drivers, whatever the outputs; failing that, the start.
+
+        A batch's steady state is its end, with nothing left to react. So a plant that does not
+        start at rest is always taken at its start.
+        """
         plant = self._plant
         p, x = plant.nominal_parameters, plant.start()[0]
         p[plant.measured_positions] = self._disturbances.unscale(d)
         with contextlib.suppress(ValueError):
-            x = plant.settle(x, self._inputs.unscale(u), p)
+            x = plant.settle(x, self._inputs.unscale(u), p) if self._starts_steady else x
         return self._state(x, u)
 
     @cached_property
@@ -111,21 +141,45 @@ class PlantDynamics(Dynamics):
                 for _ in range(plant.delay + plant.hold[1]):
                     after, y = step(x, u, plant.nominal_parameters)
                     if np.isfinite(y).all():
-                        visited.append(_Transition(x, u, y.copy()))
+                        visited.append(_Transition(x, u, after.copy(), y.copy()))
                     x = after.copy()
         return visited
 
-    def _accurate(self, equations: Equations) -> bool:
-        theta, within = self._plant.nominal_parameters, []
+    def _accurate_equations(self) -> Equations:
+        """The cheapest that follow the plant's own integrator, or else those that come closest."""
+        plant, tried = self._plant, []
+        if not plant.continuous:
+            return self._equations(runge_kutta, 0)
+        methods = (rosenbrock, runge_kutta) if plant.stiff else (runge_kutta, rosenbrock)
+        for method, substeps in product(methods, SUBSTEPS):
+            equations = self._equations(method, substeps)
+            if (error := self._error_of(equations)) < SUBSTEP_TOLERANCE:
+                return equations
+            tried.append((error, equations))
+        error, equations = min(tried, key=lambda pair: pair[0])
+        if error > USELESS:
+            raise ValueError(
+                f"{type(plant).__name__} cannot be predicted in {SUBSTEPS[-1]} steps a sample. "
+                "Give it a shorter `dt`, or control it with a model from `identify`."
+            )
+        return equations
+
+    def _error_of(self, equations: Equations) -> float:
+        theta, scale, errors = self._plant.nominal_parameters, self._plant.state_scale, [0.0]
         d, b = np.zeros(equations.disturbances), np.zeros(equations.outputs)
-        for x, u, next_y in self._step_responses:
+        for x, u, next_x, next_y in self._step_responses:
             u = self._inputs.scale(u)
             after = evaluate(equations.step, self._state(x, u), u, d, b, theta)[0]
-            error = evaluate(equations.output, after, d, theta)[0] - self._outputs.scale(next_y)
-            within.append(np.abs(error).max() < SUBSTEP_TOLERANCE)
-        return not within or bool(np.mean(within) >= SHARE_WITHIN_TOLERANCE)
+            y = evaluate(equations.output, after, d, theta)[0]
+            # A fast hidden state can blow up before any output shows it.
+            hidden = np.abs(after - self._state(next_x, u)).max() / (
+                1 + np.abs(next_x / scale).max()
+            )
+            errors.append(np.max([*np.abs(y - self._outputs.scale(next_y)), HIDDEN_SHARE * hidden]))
+        errors_or_inf = np.nan_to_num(errors, nan=np.inf)
+        return float(np.quantile(errors_or_inf, SHARE_WITHIN_TOLERANCE, method="higher"))
 
-    def _equations(self, substeps: int) -> Equations:
+    def _equations(self, method: Method, substeps: int) -> Equations:
         plant, inputs, outputs, measured = (
             self._plant,
             self._inputs,
@@ -140,7 +194,9 @@ class PlantDynamics(Dynamics):
         for i, at in enumerate(plant.measured_positions):
             p[at] = d[i] * measured.spread[i] + measured.centre[i]
         held = u * ca.DM(inputs.spread) + ca.DM(inputs.centre)
-        x_next = _runge_kutta(plant, plant.jump_function(x, held, p), held, p, substeps)
+        x_next = plant.jump_function(x, held, p)
+        for _ in range(substeps):
+            x_next = method(lambda x: plant.rate_function(x, held, p), x_next, plant.dt / substeps)
         y = (plant.output_function(x, p) - ca.DM(outputs.centre)) / ca.DM(outputs.spread)
         # b pushes the state the shortest way that moves each output by b.
         slope = ca.Function("slope", [state, d, theta], [ca.jacobian(y, state)[:, :size]])
@@ -155,18 +211,6 @@ class PlantDynamics(Dynamics):
         )
 
 
-def _runge_kutta(plant: EquationPlant, x: Expr, u: Expr, p: Expr, substeps: int) -> Expr:
-    """The state one sample on, by the classical fourth-order method."""
-    h = plant.dt / substeps
-    for _ in range(substeps if plant.continuous else 0):
-        k1 = plant.rate_function(x, u, p)
-        k2 = plant.rate_function(x + h / 2 * k1, u, p)
-        k3 = plant.rate_function(x + h / 2 * k2, u, p)
-        k4 = plant.rate_function(x + h * k3, u, p)
-        x = x + h / 6 * (k1 + 2 * (k2 + k3) + k4)
-    return x
-
-
 def _group(signals: Sequence[Signal], safe: Mapping[str, tuple[float, float]]) -> SignalGroup:
     """A signal's spread is that of an even test over its safe range, or a tenth of its value."""
     low, high = np.array([signal.limits for signal in signals]).reshape(-1, 2).T
@@ -174,4 +218,4 @@ def _group(signals: Sequence[Signal], safe: Mapping[str, tuple[float, float]]) -
     span = np.array([np.ptp(safe.get(signal.name, signal.limits)) for signal in signals])
     guess = np.where(centre == 0, 1, 0.1 * abs(centre))
     spread = np.where(np.isfinite(span) & (span > 0), span / np.sqrt(12), guess)
-    return SignalGroup(centre, spread, names_of(signals), low, high)
+    return SignalGroup(centre, spread, names_of(signals), low, high, range_is_stated=True)

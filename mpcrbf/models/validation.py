@@ -11,29 +11,32 @@ SHORT_RUN = 5
 
 
 @dataclass(frozen=True)
-class Validation:
-    """Held-out results in scaled signals. A row of NaN separates stretches of the record."""
+class Runs:
+    """The part of a validation that gives the record away. A row of NaN ends each stretch."""
 
     y: Array
     run: Array
     linear_run: Array
     """Of the model, and of the best linear one."""
+    training_rows: Array
+    """A sample of them: drivers, then outputs."""
+
+
+@dataclass(frozen=True)
+class Validation:
+    """Held-out results in scaled signals."""
+
+    errors: Array
+    linear_errors: Array
+    """Each output's RMSE over the `runs`."""
     horizon_errors: Array
     linear_horizon_errors: Array
     """The RMSE of forecasts, a row for each step ahead."""
     correlations: Array
     """Of one-step errors with earlier ones, then with each driver: (lags, 1 + drivers, outputs)."""
-    training_rows: Array
-    """A sample of them: drivers, then outputs."""
-
-    @property
-    def errors(self) -> Array:
-        """Each output's RMSE, in spreads."""
-        return root_mean_square(self.run - self.y)
-
-    @property
-    def linear_errors(self) -> Array:
-        return root_mean_square(self.linear_run - self.y)
+    samples: int
+    runs: Runs | None
+    """A model file has them only if they were asked for."""
 
 
 def root_mean_square(errors: Array) -> Array:

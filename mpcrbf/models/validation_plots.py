@@ -8,12 +8,12 @@ from ..core.signals import label
 from ..reporting.figures import Target, colour, picture
 from .contents import ModelContents
 from .response_plots import draw_responses
-from .validation import SHORT_RUN, Validation
+from .validation import SHORT_RUN, Runs, Validation
 
 
 def plot_validation(model: ModelContents, path: Target) -> Figure:
     drivers = len(model.inputs + model.disturbances)
-    rows = 1 + -(-(2 + drivers) // 4)
+    rows = bool(model.validation.runs) + -(-(2 + drivers) // 4)
 
     responses = [2.0 * len(model.outputs) + 0.6] * bool(model.review.channels)
     heights = [*responses, *[2.7 * rows] * len(model.outputs)]
@@ -34,17 +34,20 @@ def _draw_output(
     drivers = model.inputs + model.disturbances
     columns = min(4, 2 + len(drivers))
     grid = part.add_gridspec(rows, columns)
-    _draw_run(part.add_subplot(grid[0, :]), model, found, output)
-    axes = [part.add_subplot(grid[1 + i // columns, i % columns]) for i in range(2 + len(drivers))]
+    if found.runs:
+        _draw_run(part.add_subplot(grid[0, :]), model, found.runs, output)
+    first = columns * bool(found.runs)
+    axes = [part.add_subplot(grid[first + i]) for i in range(2 + len(drivers))]
     _draw_horizon(axes[0], model, found, output)
     _draw_correlations(axes[1], drivers, found, output)
     for driver, axis in enumerate(axes[2:]):
         _draw_gain(axis, model, found, driver, output)
 
 
-def _draw_run(axis: Axes, model: ModelContents, found: Validation, output: int) -> None:
+def _draw_run(axis: Axes, model: ModelContents, runs: Runs, output: int) -> None:
+    found = model.validation
     y, run, linear = (
-        model.dynamics.outputs.unscale(v)[:, output] for v in (found.y, found.run, found.linear_run)
+        model.dynamics.outputs.unscale(v)[:, output] for v in (runs.y, runs.run, runs.linear_run)
     )
     time, half = np.arange(len(y)) * model.dt, np.nanquantile(np.abs(run - y), 0.95)
     axis.plot(time, y, ".", color="black", markersize=2, label="measured")
@@ -82,7 +85,7 @@ def _draw_horizon(axis: Axes, model: ModelContents, found: Validation, output: i
 def _draw_correlations(
     axis: Axes, drivers: tuple[str, ...], found: Validation, output: int
 ) -> None:
-    lags, chance = 1 + np.arange(len(found.correlations)), 2 / np.sqrt(len(found.y))
+    lags, chance = 1 + np.arange(len(found.correlations)), 2 / np.sqrt(found.samples)
     axis.axhspan(-chance, chance, color="grey", alpha=0.2, linewidth=0)
     for i, name in enumerate(("its own past", *drivers)):
         axis.plot(lags, found.correlations[:, i, output], color=colour(i + 2), label=f"with {name}")
@@ -98,12 +101,15 @@ def _draw_gain(
     levels = np.linspace(drivers.low[driver], drivers.high[driver], 41)
     held = np.where(np.arange(len(drivers)) == driver, levels[:, None], drivers.centre)
     settled = np.array([dynamics.steady_outputs(*system.split(row)) for row in drivers.scale(held)])
-    seen_drivers, seen_outputs = np.hsplit(found.training_rows, [len(drivers)])
-    seen = drivers.unscale(seen_drivers)[:, driver], outputs.unscale(seen_outputs)[:, output]
-    axis.plot(*seen, ".", color="grey", alpha=0.4, markersize=3, label="training data")
-    axis.set_ylim(axis.get_ylim())
+    if found.runs:
+        seen_drivers, seen_outputs = np.hsplit(found.runs.training_rows, [len(drivers)])
+        seen = drivers.unscale(seen_drivers)[:, driver], outputs.unscale(seen_outputs)[:, output]
+        axis.plot(*seen, ".", color="grey", alpha=0.4, markersize=3, label="training data")
+    low, high = outputs.range[:, output]
+    axis.set_ylim(low - 0.05 * (high - low), high + 0.05 * (high - low))
     text = "steady state" if (np.abs(settled[:, output]) < 5).any() else "no steady state"
     axis.plot(levels, outputs.unscale(settled)[:, output], color=colour(0), label=text)
-    axis.set(title="Gain, and where the data lie", xlabel=model.label(drivers.names[driver]))
+    title = "Gain, and where the data lie" if found.runs else "Gain"
+    axis.set(title=title, xlabel=model.label(drivers.names[driver]))
     axis.set_ylabel(model.label(model.outputs[output]))
     axis.legend()

@@ -4,7 +4,10 @@ import numpy as np
 
 from ..core.types import Array
 
-STEADYING = 1e-6
+KEPT_ROWS = 0.25
+"""For each feature: how many rows' worth of the first rows' information is never forgotten."""
+TOP_UP = 0.9
+"""That is put back whenever the rows have been discounted this far, since it takes a whole QR."""
 
 
 class LeastSquares:
@@ -13,7 +16,7 @@ class LeastSquares:
     def __init__(self, features: int, outputs: int) -> None:
         self._size = features
         self._factor = np.zeros((features + outputs,) * 2, order="F")
-        self._turn = 0
+        self._kept, self._discount = np.zeros((0, features)), 1.0
 
     def add(self, features: Array, targets: Array) -> None:
         from scipy.linalg.lapack import dtpqrt
@@ -21,13 +24,21 @@ class LeastSquares:
         block = min(32, len(self._factor))
         self._factor = dtpqrt(0, block, self._factor, np.hstack([features, targets]), True)[0]
 
-    def forget(self, factor: float, weights: Array) -> None:
-        """Discount all rows so far. One weight in turn is tied loosely to its present value, so
-        that nothing winds up while the same rows keep coming."""
+    def remember(self, rows: int) -> None:
+        """Note where the rows so far lie, for `forget`."""
+        self._kept = self._factor[: self._size, : self._size] * np.sqrt(
+            KEPT_ROWS * self._size / rows
+        )
+
+    def forget(self, factor: float) -> None:
+        """Discount all rows so far. The present fit stays loosely tied down wherever the first rows
+        lay, so that it cannot wind up there while new rows all come from one place."""
+        if self._discount * factor < TOP_UP:
+            ties = self._kept * np.sqrt((1 - self._discount * factor) / factor)
+            self.add(ties, ties @ self.solve())
+            self._discount = 1 / factor
         self._factor *= np.sqrt(factor)
-        self._turn = (self._turn + 1) % self._size
-        row = np.eye(1, self._size, self._turn) * np.sqrt((1 - factor) * self._size * STEADYING)
-        self.add(row, row @ weights)
+        self._discount *= factor
 
     def solve(self) -> Array:
         from scipy.linalg import solve_triangular

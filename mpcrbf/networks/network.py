@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.checks import number
+from ..core.labels import floats
 from ..core.scaling import Scaling
 from ..core.types import Array
 from .basis import Basis
@@ -63,7 +64,8 @@ class Network(ABC):
         """Take one sample, or several, into the linear weights; the bases stay as they are.
 
         The weights become the least-squares fit to all rows so far, training rows included, with
-        each sample discounting those before it by `forgetting`.
+        each sample discounting those before it by `forgetting`. Where no new rows come, the fit
+        stays about as it is.
         """
         self._require_fitted()
         inputs, outputs = paired(x, y, len(self._x.centre), len(self._y.centre))
@@ -72,7 +74,7 @@ class Network(ABC):
         regression = self._online = self._online or self._regression()
         for rows in blocks(len(inputs), BLOCK_ROWS if forgetting == 1 else 1):
             if forgetting < 1:
-                regression.forget(forgetting, self._weights)
+                regression.forget(forgetting)
             features = self._basis.features(self._x.scale(inputs[rows]))
             regression.add(features, self._y.scale(outputs[rows]))
         self._weights = regression.solve()
@@ -101,6 +103,7 @@ class Network(ABC):
         for rows in blocks(len(x)):
             regression.add(self._basis.features(x[rows]), y[rows])
         self._prior(regression)
+        regression.remember(len(x))
         return regression
 
     def _predict(self, x: Array) -> Array:
@@ -126,7 +129,7 @@ class Network(ABC):
 def table(values: ArrayLike, name: str, columns: int | None = None) -> Array:
     """Finite rows. A vector is one column, or one row where several columns are expected."""
     try:
-        array = np.asarray(values, dtype=float)
+        array = np.asarray(floats(values) if np.ma.is_masked(values) else values, float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of numbers: {error}") from None
     if array.ndim < 2:

@@ -34,7 +34,7 @@ def excite(
     `hold` is the shortest and longest hold in samples. `limits` sets the range of an input or a
     measured disturbance; by default it is the plant's safe one. With a `controller`, the test
     signal is the setpoint of each output in `limits`, and `dither` times each input's range is
-    the size of a random signal added to its moves.
+    the size of a random signal added to its moves, of which it is told through `applied`.
     """
     samples = count(samples, "samples", 2, MOST_SAMPLES)
     position(kind, list(KINDS), "kind of excitation")
@@ -65,6 +65,8 @@ def excite(
         parameters[:, known] = d
         sizes = number(dither, "dither", least=0) * np.ptp(ranges[: u.shape[1]], axis=1)
         added = np.column_stack([size * (steps(samples, (1, 4), rng) - 0.5) for size in sizes])
+        if getattr(controller, "keeps_applied", False):
+            added = np.diff(added, axis=0, prepend=0)
         run = close_loop(
             plant, copy.deepcopy(controller), Conditions(setpoints, parameters, noise, dither=added)
         )

@@ -1,9 +1,11 @@
 """A plant, its controllers, what happens to them, and how runs are scored."""
 
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -149,35 +151,44 @@ class Experiment:
 
     @cached_property
     def yardstick(self) -> Yardstick:
+        """Where controllers disagree, it has their tightest limits and their median weights."""
         inputs, outputs = names_of(self.plant.inputs), names_of(self.plant.outputs)
-        names = outputs + inputs
-
-        def table(limits: Mapping[str, Limit]) -> list[Array]:
-            result = np.outer([-np.inf, np.inf], np.ones(len(names)))
-            for name, limit in limits.items():
-                result[:, position(name, names)] = interval(limit, name)
-            return np.hsplit(result, [len(outputs)])
-
-        zones, ranges = table(self._inherited("limits"))
+        stated = self.limit_table(self.limits)
+        own = np.array([self.limit_table(each) for each in self.by_controller("limits").values()])
+        tightest = np.array([own[:, 0].max(axis=0), own[:, 1].min(axis=0)])
+        limits = np.where([name in self.limits for name in outputs + inputs], stated, tightest)
+        zones, ranges = np.hsplit(limits, [len(outputs)])
         ranges = np.where(np.isfinite(ranges), ranges, self.plant.input_limits)
         weights = self._weights("weights", outputs, 1.0), self._weights("move_weights", inputs, 0.0)
-        return Yardstick(*weights, zones, table(self.limits)[1], ranges, self.plant.start()[1])
+        return Yardstick(*weights, zones, stated[:, len(outputs) :], ranges, self.plant.start()[1])
 
-    def _weights(self, setting: str, names: tuple[str, ...], default: float) -> Array:
-        result = np.full(len(names), default)
-        for name, weight in self._inherited(setting).items():
-            result[position(name, names)] = number(weight, f"{setting}[{name!r}]", least=0)
+    def limit_table(self, limits: Mapping[str, Limit]) -> Array:
+        """The lows and the highs of the outputs, then the inputs."""
+        names = names_of([*self.plant.outputs, *self.plant.inputs])
+        result = np.outer([-np.inf, np.inf], np.ones(len(names)))
+        for name, limit in limits.items():
+            result[:, position(name, names)] = interval(limit, name)
         return result
 
-    def _inherited(self, setting: str) -> dict[str, Any]:
-        result: dict[str, Any] = {}
-        for controller in reversed(list(self.controllers.values())):
+    def by_controller(self, setting: str) -> dict[str, dict[str, Any]]:
+        """Each controller's values of that setting, under the plant's names for the signals."""
+        result = {}
+        for title, controller in self.controllers.items():
             own = getattr(controller, "settings", {}).get(setting)
             wiring = Wiring.of(controller, self.plant)
             pairs = zip(wiring.output_names, wiring.outputs, strict=True)
             renamed = {name: self.plant.outputs[at].name for name, at in pairs}
             pairs = zip(getattr(controller, "inputs", ()), wiring.inputs, strict=False)
             renamed |= {name: self.plant.inputs[at].name for name, at in pairs}
-            if isinstance(own, Mapping):
-                result |= {renamed[name]: v for name, v in own.items() if name in renamed}
-        return result | dict(getattr(self, setting))
+            own = own if isinstance(own, Mapping) else {}
+            result[title] = {renamed[name]: v for name, v in own.items() if name in renamed}
+        return result
+
+    def _weights(self, setting: str, names: tuple[str, ...], default: float) -> Array:
+        result, own = np.full(len(names), default), self.by_controller(setting).values()
+        medians = {
+            name: median_low(each[name] for each in own if name in each) for name in ChainMap(*own)
+        }
+        for name, weight in (medians | dict(getattr(self, setting))).items():
+            result[position(name, names)] = number(weight, f"{setting}[{name!r}]", least=0)
+        return result

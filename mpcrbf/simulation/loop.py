@@ -1,8 +1,10 @@
 """The closed loop: measure y[k], choose u[k], hold it until k + 1."""
 
+import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import le
 from time import perf_counter
 from typing import Any
 
@@ -45,6 +47,8 @@ class Run:
     """Why the run ended early."""
     traces: dict[str, Array]
     """What the controller offered to log: see `Controller.traces`. Outputs are in its order."""
+    overruled: Sequence[int] = ()
+    """The samples at which it asked for more than the plant's own input limits allow."""
 
 
 def close_loop(plant: Plant, controller: Controller, conditions: Conditions) -> Run:
@@ -59,7 +63,8 @@ def close_loop(plant: Plant, controller: Controller, conditions: Conditions) -> 
     faults = conditions.faults
     traces: dict[str, Trace] = getattr(controller, "traces", dict)()
     logs = [(np.empty((samples, len(trace.values))), trace.values) for trace in traces.values()]
-    failure, shape = None, (len(wiring.inputs),)
+    failure, shape, valves = None, (len(wiring.inputs),), _Valves(plant, conditions.dither)
+    altered, can_be_told = False, _takes_applied(controller)
     x, y = plant.start()
     y = vector(y, names_of(plant.outputs), "The outputs from `start`")
     rows = zip(y_log, measured, conditions.noise, u_log, conditions.parameters, strict=True)
@@ -76,15 +81,14 @@ def close_loop(plant: Plant, controller: Controller, conditions: Conditions) -> 
                 if reveal:
                     reveal(x, p)
                 extra = {"disturbance": p[known]} if known else {}
+                if altered and can_be_told:
+                    extra["applied"] = u_log[k - 1, inputs].copy()
                 seen, setpoint = reading[outputs].copy(), setpoints(k)
                 started = perf_counter()
                 move = decide(seen, setpoint, **extra)
                 times[k] = perf_counter() - started
                 u[inputs] = move if getattr(move, "shape", None) == shape else _shaped(move, shape)
-                if not math.isfinite(sum(u.tolist())):
-                    raise ControllerError(f"It returned {move!r}, which was not applied.")
-                if conditions.dither is not None:
-                    u[:] = (u + conditions.dither[k]).clip(*plant.input_limits)
+                altered = valves.alter(k, u)
                 statuses.append(controller.status if has_status else FINE)
                 for log, values in logs:
                     log[k] = values
@@ -108,7 +112,43 @@ def close_loop(plant: Plant, controller: Controller, conditions: Conditions) -> 
         times[:done],
         failure,
         logged,
+        valves.overruled,
     )
+
+
+class _Valves:
+    """What stands between a controller's move and the plant: any dither, and the plant's limits."""
+
+    def __init__(self, plant: Plant, dither: Array | None) -> None:
+        self._limits, self._dither = plant.input_limits, dither
+        self._low, self._high = np.nan_to_num(self._limits).tolist()  # finite, so inf is outside
+        self.overruled: list[int] = []
+
+    def alter(self, k: int, u: Array) -> bool:
+        """Turn the move into what the plant gets, and say whether that differs."""
+        asked = u.tolist()
+        inside = all(map(le, self._low, asked)) and all(map(le, asked, self._high))
+        if inside and self._dither is None:
+            return False
+        if not np.isfinite(u).all():
+            raise ControllerError(f"It returned {asked}, which was not applied.")
+        if outside(u[None], self._limits)[0]:
+            self.overruled.append(k)
+        u[:] = (u if self._dither is None else u + self._dither[k]).clip(*self._limits)
+        return True
+
+
+def outside(values: Array, limits: Array) -> Mask:
+    """For each row, whether it passes the (lows, highs) by more than rounding."""
+    slack = 1e-9 * np.abs(values)
+    result: Mask = ((values + slack < limits[0]) | (values - slack > limits[1])).any(axis=1)
+    return result
+
+
+def _takes_applied(controller: Controller) -> bool:
+    """A user's controller needs only `reset` and `step(y, setpoint)`."""
+    parameters = inspect.signature(controller.step).parameters.values()
+    return any(p.name == "applied" or p.kind is p.VAR_KEYWORD for p in parameters)
 
 
 def _corrupt(faults: Injected, k: int, measured: Array, controller: Controller) -> None:

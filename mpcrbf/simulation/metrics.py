@@ -7,8 +7,8 @@ import numpy as np
 
 from ..core.plant import Plant
 from ..core.signals import names_of
-from ..core.types import Array, Mask
-from .loop import Conditions, Run
+from ..core.types import Array
+from .loop import Conditions, Run, outside
 
 SETTLING_BAND = 0.05
 HEADINGS = {
@@ -82,7 +82,8 @@ def measure(
     if run.failure:
         # A run that ended early must never look better than one that finished.
         result = dict.fromkeys(result, np.inf)
-    broken = _outside(run.y, yardstick.output_limits) | _outside(run.u, yardstick.input_limits)
+    broken = outside(run.y, yardstick.output_limits) | outside(run.u, yardstick.input_limits)
+    broken[list(run.overruled)] = True
     return result | {
         "violations": float(broken.sum()),
         "failed_solves": float(sum(status.solve_failed for status in run.statuses)),
@@ -93,12 +94,6 @@ def measure(
 
 def _keyed(metric: str, values: dict[str, float]) -> dict[str, float]:
     return {metric if len(values) == 1 else f"{metric}[{name}]": v for name, v in values.items()}
-
-
-def _outside(values: Array, limits: Array) -> Mask:
-    slack = 1e-9 * np.abs(values)
-    result: Mask = ((values + slack < limits[0]) | (values - slack > limits[1])).any(axis=1)
-    return result
 
 
 def _events(conditions: Conditions, samples: int) -> list[int]:

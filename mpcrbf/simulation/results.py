@@ -119,8 +119,8 @@ class Results(Trajectories, Reportable):
         for trace, values in run.traces.items():
             names = ["weight drift"] if trace == "drift" else [f"{n} {trace}" for n in outputs]
             columns |= dict(zip(names, values.T, strict=True))
-        for flag in ("ok", "solve_failed", "sample_rejected", "novel"):
-            columns.setdefault(flag, [getattr(status, flag) for status in run.statuses])
+        for flag in ("ok", "solve_failed", "sample_rejected", "novel", "mismatch", "saturated"):
+            columns.setdefault(flag, [bool(getattr(status, flag)) for status in run.statuses])
         return columns
 
 

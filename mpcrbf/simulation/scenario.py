@@ -15,7 +15,7 @@ class Scenario(Experiment):
     """A schedule is a value, `{time: value}`, a `Ramp` or a function of the plant's time.
 
     `disturbances` schedules any of the plant's parameters. `limits`, `weights` and `move_weights`
-    say how runs are scored; what they leave out comes from the first controller that has it.
+    say how runs are scored; what they leave out comes from the controllers, in any order.
     Each seed draws the `uncertain` parameters: evenly from a (low, high), or log-normally with a
     relative deviation. `requirements` are ceilings on metrics, for all or by controller.
     """

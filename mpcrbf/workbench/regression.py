@@ -5,24 +5,23 @@ of two means, kept between a floor, which lets another machine's rounding and th
 model that it gives pass, and a cap, so that a wide spread cannot hide a real loss.
 """
 
-import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ..core.signals import names_of
-from ..reporting.files import PathLike, write_file
-from ..reporting.tables import json_text, shown, text_table
+from ..reporting.files import PathLike
+from ..reporting.tables import shown, text_table
 from ..simulation.metrics import family, quantiles
 from ..simulation.scenario import Scenario
+from .baseline import FAILED_TRIALS, Baseline, Figure, Figures
 from .scripts import load_scenario
 from .trials import Trials, run_trials
 
-FORMAT, VERSION, SEEDS = "mpcrbf baseline", 1, 10
+SEEDS = 10
 SHARES = {
     "cost": (0.04, 0.08),
     "iae": (0.05, 0.08),
@@ -36,7 +35,8 @@ SHARES = {
     "rejected": (0.5, math.inf),
 }
 """The floor and the cap of each tolerance, as shares of the baseline."""
-Figures = dict[str, dict[str, Any]]
+STEP_METRICS = ("overshoot", "settling_time")
+"""Only a setpoint step has them."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -88,23 +88,16 @@ def check(
         ]
         if problems := trials.unmet + _failures(trials) * bool(always):
             return Check(path, [], ["The baseline was not recorded.", *problems])
-        header = {"format": FORMAT, "version": VERSION, "seeds": len(trials.seeds)}
-        write_file(
-            path, json_text(header | {"judged_by": _terms(loaded), "controllers": _record(trials)})
-        )
+        Baseline.of(loaded, len(trials.seeds), _figures(trials)).write(path)
         return Check(path, [], [], recorded=True, notes=_failures(trials))
     if not path.exists():
         how = "`mpcrbf check SCENARIO --update`, or `pytest --mpcrbf-update`"
         return Check(path, [], [f"There is no baseline at {path}. Record one with {how}."])
-    count, terms, before = _read(path)
-    trials = run_trials(loaded, count, workers=workers)
-    worse, problems = _compare(loaded, before, _record(trials), count)
-    return Check(
-        path,
-        worse,
-        _changed_terms(terms, _terms(loaded)) + problems + trials.unmet,
-        notes=_failures(trials),
-    )
+    before = Baseline.read(path)
+    trials = run_trials(scored := before.scoring(loaded), before.seeds, workers=workers)
+    worse, problems = _compare(scored, before.figures, _figures(trials), before.seeds)
+    problems = before.changes_in(scored) + problems + trials.unmet
+    return Check(path, worse, problems, notes=_failures(trials))
 
 
 def _failures(trials: Trials) -> list[str]:
@@ -115,27 +108,12 @@ def _failures(trials: Trials) -> list[str]:
     ]
 
 
-def _terms(scenario: Scenario) -> dict[str, str]:
-    """What the metrics are measured against. Loosening any of it would hide a regression."""
-    limits = zip(names_of(scenario.plant.outputs), scenario.yardstick.output_limits.T, strict=True)
-    terms = {f"limit of {name}": f"{low:.8g} to {high:.8g}" for name, (low, high) in limits}
-    return {"number of samples": str(scenario.samples), **terms}
-
-
-def _changed_terms(before: dict[str, str], now: dict[str, str]) -> list[str]:
-    return [
-        f"The {name} was {before.get(name)} and is {now.get(name)}. If meant, update the baseline."
-        for name in before | now
-        if before.get(name) != now.get(name)
-    ]
-
-
-def _record(trials: Trials) -> Figures:
-    """Each metric over the seeds that finished, as "level ± deviation" on a line of its own."""
-    record: Figures = {}
+def _figures(trials: Trials) -> Figures:
+    """Each metric over the seeds that finished."""
+    figures: Figures = {}
     for name, table in trials.scores.items():
         finished = table[[seed not in trials.failures[name] for seed in trials.seeds]]
-        record[name] = {"failed_trials": f"{len(trials.failures[name])} ± 0"}
+        figures[name] = {FAILED_TRIALS: Figure(len(trials.failures[name]), 0)}
         for key, values in zip(trials.scenario.metric_names, finished.T, strict=True):
             if family(key) in SHARES and not np.isnan(values).all():
                 # Settling jumps between peaks, and may be infinite on some seeds.
@@ -143,30 +121,8 @@ def _record(trials: Trials) -> Figures:
                     quantiles(values, 0.5) if family(key) == "settling_time" else np.nanmean(values)
                 )
                 finite = values[np.isfinite(values)]
-                deviation = finite.std() if len(finite) else 0.0
-                record[name][key] = f"{level:.4g} ± {deviation:.2g}"
-    return record
-
-
-def _read(path: Path) -> tuple[int, dict[str, str], Figures]:
-    try:
-        document = json.loads(path.read_bytes())
-        newer = document["format"] == FORMAT and document["version"] > VERSION
-        if not newer:
-            for metrics in document["controllers"].values():
-                for text in metrics.values():
-                    _parsed(text)
-            return int(document["seeds"]), dict(document["judged_by"]), document["controllers"]
-    except (AttributeError, LookupError, TypeError, ValueError):
-        raise ValueError(
-            f"{path} is damaged, or is not a baseline. Restore it, or record it again."
-        ) from None
-    raise ValueError(f"{path} is from a newer mpcrbf. Upgrade mpcrbf.")
-
-
-def _parsed(text: str) -> tuple[float, float]:
-    level, deviation = map(float, text.split("±"))
-    return level, deviation
+                figures[name][key] = Figure(float(level), finite.std() if len(finite) else 0.0)
+    return figures
 
 
 def _compare(
@@ -180,16 +136,18 @@ def _compare(
             )
             continue
         for key in [key for key in before[name] if key in now[name]]:
-            (level, deviation), (value, _) = _parsed(before[name][key]), _parsed(now[name][key])
+            (level, deviation), (value, _) = before[name][key], now[name][key]
             allowed = level + _tolerance(scenario, key, level, 3 * deviation * math.sqrt(2 / seeds))
-            if value > allowed:
+            if float(f"{value:.4g}") > allowed:  # rounded, as the baseline's was
                 change = f"{value / level - 1:+.0%}" if level and value < math.inf else "new"
                 worse.append([name, key, shown(level), shown(value), change, shown(allowed)])
-        others = {
-            key for key in set(before[name]) ^ set(now[name]) if family(key) in ("iae", "travel")
-        }
-        if others and not any(row[:2] == [name, "failed_trials"] for row in worse):
-            problems.append(f"{name} has other signals than in the baseline. Update the baseline.")
+        lost, new = set(before[name]) - set(now[name]), set(now[name]) - set(before[name])
+        others = sorted(lost | {key for key in new if family(key) not in STEP_METRICS})
+        if others and now[name][FAILED_TRIALS].level < seeds:
+            problems.append(
+                f"For {name}, only one of this run and the baseline has {', '.join(others)}. "
+                "If meant, update the baseline."
+            )
     return worse, problems
 
 

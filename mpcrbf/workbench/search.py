@@ -132,6 +132,11 @@ class SettingsSearch:
         excess = sum(
             np.fmax(cautious[names.index(k)] - c, 0) / (c or 1) for k, c in self.limits.items()
         )
+        unknown = [k for k in self.limits if np.isnan(table[:, names.index(k)]).all()]
+        if unknown:
+            raise ValueError(
+                f"This scenario has no setpoint step, so no {unknown[0]!r} to require."
+            )
         if excess > 0:
             return TriedSettings(values, scores, INFEASIBLE + float(np.log1p(excess)))
         if np.isnan(value := combined(self.scenario, scores, self.metric)):

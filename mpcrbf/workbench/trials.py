@@ -13,7 +13,7 @@ from ..reporting.progress import progress
 from ..reporting.report import Reportable, Summary
 from ..reporting.tables import Table, shown
 from ..simulation.metrics import quantiles
-from ..simulation.requirements import unmet
+from ..simulation.requirements import unmet, worst
 from ..simulation.results import metrics_table
 from ..simulation.scenario import Scenario
 from .pool import Job, Pool, stride
@@ -89,7 +89,9 @@ class Trials(Reportable):
     @property
     def unmet(self) -> list[str]:
         """The scenario's requirements that the worst trial breaks."""
-        return unmet(self.scenario.requirements, self.quantile(1))
+        names = self.scenario.metric_names
+        scores = {name: worst(values, names) for name, values in self.scores.items()}
+        return unmet(self.scenario.requirements, scores)
 
     @property
     def metrics(self) -> "pd.DataFrame":

@@ -13,8 +13,7 @@ from ..reporting.figures import Target
 from ..reporting.progress import progress
 from ..reporting.report import Reportable, Summary
 from ..reporting.tables import Table
-from ..simulation.metrics import quantiles
-from ..simulation.requirements import ceilings, matching, unmet
+from ..simulation.requirements import ceilings, matching, unmet, worst
 from ..simulation.results import metrics_table
 from ..simulation.scenario import Scenario
 from .pool import Job, Pool
@@ -122,9 +121,8 @@ class Tuning(Reportable):
 
     @property
     def unmet(self) -> list[str]:
-        return unmet(
-            self.requirements, {self.name: self._named(quantiles(self.scores["after"], 1))}
-        )
+        scores = worst(self.scores["after"], self.scenario.metric_names)
+        return unmet(self.requirements, {self.name: scores})
 
     def plot(self, path: Target = None) -> "Figure":
         """The trade-off between tracking and input travel."""

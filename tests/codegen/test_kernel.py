@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mpcrbf.codegen.buffers import Buffers, Role, Scalar, parameter, scratch, state
-from mpcrbf.codegen.compiler import Library, trim_cache
+from mpcrbf.codegen.compiler import SUFFIX, Library, trim_cache
 from mpcrbf.codegen.expressions import function
 from mpcrbf.codegen.kernel import Kernels, evaluate
 from mpcrbf.codegen.scan import scan
@@ -89,19 +89,21 @@ def test_compiled_code_is_cached_and_gives_the_same_bits(compiling):
     assert kernels.compile()
     assert call(kernels, [0.1, 0.2, 0.3]).tolist() == interpreted.tolist()
     assert bound(wave()).compiled
-    assert len(list(compiling.iterdir())) == 1
+    assert len(list(compiling.glob(f"*{SUFFIX}"))) == 1
 
 
 def test_racing_compiles_leave_one_good_library(compiling):
     libraries = [wave(2.0) for _ in range(3)]
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda library: library._run(("cc",), library._path()), libraries))
-    assert len(list(compiling.iterdir())) == 1
+    assert sorted(path.suffix for path in compiling.iterdir()) == [".sha256", SUFFIX]
     assert bound(wave(2.0)).compiled
 
 
 def test_a_damaged_library_is_rebuilt(compiling):
-    wave(3.0)._path().write_bytes(b"half a library")
+    path = wave(3.0)._path()
+    wave(3.0)._run(("cc",), path)
+    path.write_bytes(path.read_bytes()[:9000])
     kernels = bound(wave(3.0))
     assert not kernels.compiled
     assert kernels.compile()
@@ -121,15 +123,18 @@ def test_an_unusable_cache_folder_still_compiles(compiling):
     assert bound(wave(6.0)).compile()
 
 
-def test_the_cache_drops_its_oldest_libraries_and_dead_jobs(tmp_path):
-    for age in range(4):
-        (tmp_path / f"mpcrbf_{age}.so").write_bytes(bytes(100))
-        os.utime(tmp_path / f"mpcrbf_{age}.so", (0, time.time() - age))
-    (tmp_path / "mpcrbf_killed").mkdir()
-    os.utime(tmp_path / "mpcrbf_killed", (0, 0))
-    (tmp_path / "not ours").write_bytes(bytes(1000))
+def test_the_cache_drops_its_oldest_libraries_and_dead_jobs_and_nothing_else(tmp_path):
+    libraries = [f"mpcrbf_{age:032}.so" for age in range(4)]
+    for age, name in enumerate(libraries):
+        (tmp_path / name).write_bytes(bytes(100))
+        os.utime(tmp_path / name, (0, time.time() - age))
+    for name in (f"mpcrbf_{7:032}.building_killed", "mpcrbf_results"):
+        (tmp_path / name).mkdir()
+        os.utime(tmp_path / name, (0, 0))
+    (tmp_path / "mpcrbf_mine.so").write_bytes(bytes(1000))
     trim_cache(tmp_path, limit=250)
-    assert sorted(p.name for p in tmp_path.iterdir()) == ["mpcrbf_0.so", "mpcrbf_1.so", "not ours"]
+    kept = {*libraries[:2], "mpcrbf_results", "mpcrbf_mine.so"}
+    assert {path.name for path in tmp_path.iterdir()} == kept
 
 
 class TableBuffers(Buffers):

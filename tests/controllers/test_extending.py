@@ -13,8 +13,9 @@ from mpcrbf.codegen.buffers import Buffers, state
 from mpcrbf.codegen.compiler import Library
 from mpcrbf.codegen.expressions import function
 from mpcrbf.codegen.kernel import Kernels
-from mpcrbf.core.scaling import SignalGroup
-from mpcrbf.estimation.estimator import Readings
+from mpcrbf.data.dataset import Dataset
+from mpcrbf.estimation.readings import Readings
+from mpcrbf.identification.rough import rough_model
 
 Y, U, SETPOINT = [0.5], [0.4, 0.6], {"y": 0.5}
 
@@ -35,9 +36,8 @@ class OfLaw(Supervised):
         super().__init__(law, Settings(patience=patience, **common))
 
     def compose(self, settings):
-        inputs = SignalGroup.from_samples(("a", "b"), np.eye(2))
-        outputs = SignalGroup.from_samples(("y",), np.array([[0.0], [1.0]]))
-        estimator = Readings(inputs, outputs, 1.0)
+        u, y = np.hsplit(np.random.default_rng(0).uniform(size=(50, 3)), [2])
+        estimator = Readings(rough_model([Dataset(u, y, 1.0, ["a", "b"])]).system)
         return estimator, self.subject(estimator)
 
 

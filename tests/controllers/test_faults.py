@@ -121,6 +121,7 @@ def test_lasting_trouble_raises_or_calls_the_handler(cstr_model, make, kind, cau
 
 def test_in_a_users_own_loop_the_error_is_raised(cstr_model):
     mpc = MPC(cstr_model, patience=1)
+    mpc.reset([0.1], [103.41])
     mpc.step([np.nan], {"CA": 0.1})
     with pytest.raises(ControllerError, match="2 steps in a row"):
         mpc.step([np.nan], {"CA": 0.1})

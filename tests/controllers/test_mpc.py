@@ -77,11 +77,14 @@ def test_input_and_rate_limits_are_never_broken(cstr_model):
 
 
 @pytest.mark.parametrize("solver", ["gauss-newton", "ipopt"])
-def test_an_input_outside_its_limits_is_brought_inside_at_once(cstr_model, solver):
-    mpc = MPC(cstr_model, limits={"qc": (95, 100)}, rate_limits={"qc": 0.5}, solver=solver)
+@pytest.mark.parametrize("blocking", [None, [3, 5]])
+def test_an_input_outside_its_limits_is_planned_back_at_its_rate(cstr_model, solver, blocking):
+    limits = {"limits": {"qc": (95, 100)}, "rate_limits": {"qc": 0.5}}
+    mpc = MPC(cstr_model, solver=solver, blocking=blocking, **limits)
     mpc.reset([0.1], [103.41])
-    assert mpc.step([0.1], {"CA": 0.1}) == pytest.approx([100])
-    assert mpc.status.ok
+    mpc.step([0.1], {"CA": 0.1})
+    assert mpc.plan[0][:8, 0] == pytest.approx(np.maximum(103.41 - 0.5 * np.arange(1, 9), 100))
+    assert not mpc.status.fallback
 
 
 @pytest.mark.parametrize("horizon", [1, 3])

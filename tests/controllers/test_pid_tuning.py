@@ -1,7 +1,8 @@
 import numpy as np
 from mpcrbf.controllers.operating_points import Point
 from mpcrbf.controllers.pid.law import Loops
-from mpcrbf.controllers.pid.tuning import _closed_loop_radius, _LoopModel, schedule
+from mpcrbf.controllers.pid.loop_model import ClosedLoop, LoopModel
+from mpcrbf.controllers.pid.tuning import schedule
 
 
 def lag(gain):
@@ -17,4 +18,4 @@ def test_a_schedule_slows_a_loop_whose_gain_flips_and_the_loops_stay_stable():
     usual, flipped = schedule(points, loops)
     assert (usual[1] > 0.01).all()
     assert (flipped == usual * [0.2, 1]).all()
-    assert _closed_loop_radius(flipped, _LoopModel.at(points[1], loops)) < 1
+    assert ClosedLoop(LoopModel.at(points[1], loops), flipped).radius < 1

@@ -111,7 +111,7 @@ def test_a_version_1_file_still_opens_whole(tmp_path):
     model = load_model(sample)
     run = model.simulate(Dataset(u=[100] * 3 + [106] * 9, y=[0.088] * 12, dt=0.1), 3)
     assert run[[4, 11], 0] == pytest.approx([0.0890152, 0.1086808], rel=1e-5)
-    model.save(tmp_path / "again.json")
+    model.save(tmp_path / "again.json", readings=True)
     assert _numbers(tmp_path / "again.json") >= _numbers(sample)
 
 

@@ -116,7 +116,7 @@ def test_an_unmet_requirement_is_not_recorded(single, tmp_path):
     ("spoil", "message"),
     [
         (lambda t: t[:90], "damaged"),
-        (lambda t: json.dumps(json.loads(t) | {"version": 2}), "newer"),
+        (lambda t: json.dumps(json.loads(t) | {"version": 99}), "newer"),
     ],
 )
 def test_a_bad_baseline_is_refused(single, baseline, tmp_path, spoil, message):

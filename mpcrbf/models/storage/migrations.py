@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ..validation import root_mean_square
+
 Document = dict[str, Any]
 
 
@@ -45,15 +47,25 @@ def _model_from_1(old: Document) -> Document:
     return {
         **{key: old[key] for key in ("time_unit", "units", "lead", "notes", "seed")},
         "dynamics": dynamics,
-        "validation": validation | {"training_rows": validation["cloud"]},
+        "validation": _validation_from_1(validation),
         "review": {"channels": [], "attempts": []},
         "baseline": old["baseline"] and _model_from_1(old["baseline"]),
     }
 
 
+def _validation_from_1(old: Document) -> Document:
+    y, run, linear_run = (np.array(old[key], dtype=float) for key in ("y", "run", "linear_run"))
+    return old | {
+        "errors": root_mean_square(run - y).tolist(),
+        "linear_errors": root_mean_square(linear_run - y).tolist(),
+        "samples": len(y),
+        "runs": old | {"training_rows": old["cloud"]},
+    }
+
+
 def _narx_from_1(old: Document, mixture: Document) -> Document:
     """Version 1 had one network for all outputs, and the same filters for every driver."""
-    outputs, drivers = (range(len(old["window"][key])) for key in ("output_lags", "delays"))
+    outputs, drivers = ([*range(len(old["window"][key]))] for key in ("output_lags", "delays"))
     window = old["window"] | {"filters": [old["window"]["filters"] for _ in drivers]}
     shares, size = np.array(mixture["shares"]), len(old["low"])
     means = np.column_stack([np.ones(len(shares)), np.array(mixture["means"])[:, :size]])

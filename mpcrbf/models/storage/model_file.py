@@ -4,12 +4,11 @@ import json
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
-
-from ...estimation.kalman import noise_numbers
 from ...reporting.files import PathLike, write_file
 from ..contents import ModelContents
 from ..equation_plant import EquationPlant
+from .codecs import InvalidValueError
+from .consistency import require_consistent
 from .migrations import MIGRATIONS
 from .schema import VERSION, PhysicsNeededError, model_schema
 
@@ -22,8 +21,10 @@ DAMAGE = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError,
 M = TypeVar("M", bound=ModelContents)
 
 
-def write_model(model: ModelContents, path: PathLike) -> None:
+def write_model(model: ModelContents, path: PathLike, readings: bool) -> None:
     stored = model_schema(type(model)).write(model)
+    for each in () if readings else filter(None, (stored, stored["baseline"])):
+        each["validation"]["runs"] = None
     document = {"format": FORMAT, "version": VERSION, "model": stored}
     write_file(path, json.dumps(document, allow_nan=False, ensure_ascii=False) + "\n")
 
@@ -35,17 +36,15 @@ def read_model(path: PathLike, kind: type[M], physics: EquationPlant | None) -> 
         for version in range(document["version"], VERSION):
             stored = MIGRATIONS[version](stored)
         model: M = model_schema(kind, physics).read(stored)
-        system = model.dynamics.system  # building it proves that the parts fit together
-        np.asarray_chkfinite(np.append(system.theta, noise_numbers(system.noise)))
+        require_consistent(model)
     except PhysicsNeededError as outline:
         raise ValueError(
             f"{path} is a hybrid model, and a file holds no equations. Pass the same plant again, "
             f"as load_model(path, physics=...). It had {outline}."
         ) from None
     except DAMAGE as error:
-        raise ValueError(
-            f"{path} is damaged ({error!r:.80}). Copy or save the model again."
-        ) from None
+        cause = str(error) if isinstance(error, InvalidValueError) else f"{error!r:.80}"
+        raise ValueError(f"{path} is damaged ({cause}). Copy or save the model again.") from None
     return model
 
 

@@ -25,14 +25,17 @@ from ..hybrid import HybridDynamics
 from ..learned import LearnedDynamics
 from ..narx import Narx
 from ..review import Attempt, ChannelReview, Review
-from ..validation import Validation
+from ..validation import Runs, Validation
 from .codecs import (
     ARRAY,
     FLAG,
+    NON_NEGATIVE,
     NUMBER,
+    POSITIVE,
     TEXT,
     TEXT_BY_NAME,
     WHOLE,
+    WITH_GAPS,
     Codec,
     list_of,
     one_of,
@@ -53,7 +56,7 @@ SIGNALS = part(
     SignalGroup,
     names=("names", list_of(TEXT)),
     centre=("centre", ARRAY),
-    spread=("spread", ARRAY),
+    spread=("spread", POSITIVE),
     low=("low", ARRAY),
     high=("high", ARRAY),
 )
@@ -79,7 +82,7 @@ RADIAL = part(
 )
 MIXTURE = part(
     Mixture,
-    shares=("shares", ARRAY),
+    shares=("shares", POSITIVE),
     means=("means", ARRAY),
     covariances=("covariances", ARRAY),
 )
@@ -92,7 +95,7 @@ DENSITY = part(
 SPARES = part(
     Spares,
     centres=("centres", ARRAY),
-    sharpness=("sharpness", ARRAY),
+    sharpness=("sharpness", NON_NEGATIVE),
     trusted=("trusted", ARRAY),
     weights=("weights", ARRAY),
 )
@@ -125,15 +128,15 @@ NARX = part(
 )
 NOISE = part(
     Noise,
-    sensor=("sensor", ARRAY),
-    process=("process", ARRAY),
-    drift=("drift", ARRAY),
-    load_pole=("load_pole", ARRAY),
-    resolution=("resolution", ARRAY),
-    gain=("gain", ARRAY),
-    colour=("colour", ARRAY),
-    colour_pole=("colour_pole", ARRAY),
-    interval=("interval", ARRAY),
+    sensor=("sensor", POSITIVE),
+    process=("process", NON_NEGATIVE),
+    drift=("drift", NON_NEGATIVE),
+    load_pole=("load_pole", NON_NEGATIVE),
+    resolution=("resolution", NON_NEGATIVE),
+    gain=("gain", POSITIVE),
+    colour=("colour", NON_NEGATIVE),
+    colour_pole=("colour_pole", NON_NEGATIVE),
+    interval=("interval", POSITIVE),
 )
 LEARNED = dict(
     inputs=("inputs", SIGNALS),
@@ -144,30 +147,37 @@ LEARNED = dict(
     narx=("narx", NARX),
     mixture=("mixture", MIXTURE),
     noise=("noise", NOISE),
-    calibration=("calibration", part(Calibration, ratios=("ratios", ARRAY))),
+    calibration=("calibration", part(Calibration, ratios=("ratios", POSITIVE))),
     objections=("objections", list_of(TEXT)),
+)
+RUNS = part(
+    Runs,
+    y=("y", WITH_GAPS),
+    run=("run", WITH_GAPS),
+    linear_run=("linear_run", WITH_GAPS),
+    training_rows=("training_rows", WITH_GAPS),
 )
 VALIDATION = part(
     Validation,
-    y=("y", ARRAY),
-    run=("run", ARRAY),
-    linear_run=("linear_run", ARRAY),
-    horizon_errors=("horizon_errors", ARRAY),
-    linear_horizon_errors=("linear_horizon_errors", ARRAY),
-    correlations=("correlations", ARRAY),
-    training_rows=("training_rows", ARRAY),
+    errors=("errors", WITH_GAPS),
+    linear_errors=("linear_errors", WITH_GAPS),
+    horizon_errors=("horizon_errors", WITH_GAPS),
+    linear_horizon_errors=("linear_horizon_errors", WITH_GAPS),
+    correlations=("correlations", WITH_GAPS),
+    samples=("samples", WHOLE),
+    runs=("runs", optional(RUNS)),
 )
 CHANNEL = part(
     ChannelReview,
     output=("output", WHOLE),
     driver=("driver", WHOLE),
-    gain=("gain", ARRAY),
-    dead_time=("dead_time", ARRAY),
+    gain=("gain", WITH_GAPS),
+    dead_time=("dead_time", WITH_GAPS),
     settling=("settling", optional(NUMBER)),
     sign_is_known=("sign_is_known", FLAG),
     turns_back=("turns_back", FLAG),
     samples=("samples", ARRAY),
-    response=("response", ARRAY),
+    response=("response", WITH_GAPS),
 )
 ATTEMPT = part(
     Attempt,

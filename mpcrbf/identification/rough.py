@@ -1,0 +1,76 @@
+"""A model in milliseconds, from any record: good enough to check sensors by, not to control."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import casadi as ca
+import numpy as np
+
+from ..core.scaling import SignalGroup
+from ..core.system import Equations, Noise, System
+from ..core.types import Array
+from ..data.dataset import Dataset
+from ..data.window import Window
+from ..estimation.linearisation import GAIN_STEPS
+from ..models.dynamics import Dynamics
+from .assembly import QUIETEST_SENSOR, resolution_of
+from .populations.fit import MEDIAN_SIZE
+from .records import reading_intervals
+
+SLOWEST_POLE = 0.999
+
+
+@dataclass(frozen=True, eq=False)
+class FirstOrder(Dynamics):
+    """y[k+1] = poles y[k] + gains u[k] + b, in scaled signals."""
+
+    poles: Array
+    gains: Array
+    noise: Noise
+    inputs: SignalGroup
+    outputs: SignalGroup
+    dt: float
+
+    @property
+    def system(self) -> System:
+        outputs, inputs = self.gains.shape
+        sizes = {"x": outputs + inputs, "u": inputs, "d": 0, "b": outputs}
+        x, u, d, b = (ca.SX.sym(name, size) for name, size in sizes.items())
+        theta = ca.SX.sym("theta", outputs * (1 + inputs))
+        y = theta[:outputs] * x[:outputs] + ca.reshape(theta[outputs:], outputs, inputs) @ u + b
+        equations = Equations(
+            ca.Function("step", [x, u, d, b, theta], [ca.vertcat(y, u)]),
+            ca.Function("output", [x, d, theta], [x[:outputs]]),
+            ca.Function("novelty", [x, u, d, theta], [0]),
+            estimated=outputs,
+        )
+        groups = self.inputs, self.outputs, SignalGroup.empty()
+        numbers = np.append(self.poles, self.gains.T)
+        return System(equations, numbers, *groups, self.dt, self.noise, _at_rest)
+
+
+def rough_model(records: Sequence[Dataset]) -> FirstOrder:
+    """By least squares. All that it leaves unexplained counts as process noise."""
+    first = records[0]
+    inputs = SignalGroup.from_samples(first.inputs, np.vstack([r.u for r in records]))
+    outputs = SignalGroup.from_samples(first.outputs, np.vstack([r.y for r in records]))
+    scaled = [(outputs.scale(r.y), inputs.scale(r.u)) for r in records]
+    window = Window.named(outputs.names, inputs.names, lags=1)
+    x, following = map(np.vstack, zip(*(window.rows(*pair) for pair in scaled), strict=True))
+    weights, process = np.zeros((len(outputs), 1 + len(inputs))), np.zeros(len(outputs))
+    for i, y in enumerate(following.T):
+        regressors = np.column_stack([x[:, i], x[:, len(outputs) :]])
+        weights[i] = np.linalg.lstsq(regressors, y)[0]
+        process[i] = np.mean((y - regressors @ weights[i]) ** 2)
+    poles, resolution = weights[:, 0].clip(0, SLOWEST_POLE), resolution_of(scaled)
+    # White noise has six times its variance in second differences. A median ignores the moves.
+    curvature = np.vstack([np.diff(y, 2, axis=0) for y, _ in scaled])
+    sensor = (np.nanmedian(np.abs(curvature), axis=0) / MEDIAN_SIZE) ** 2 / 6
+    sensor = np.fmax(sensor, resolution**2 / 12 + QUIETEST_SENSOR)
+    noise = Noise.white(sensor, process, gain=(1 - poles**GAIN_STEPS) / (1 - poles))
+    noise = replace(noise, resolution=resolution, interval=reading_intervals(scaled))
+    return FirstOrder(poles, weights[:, 1:], noise, inputs, outputs, first.dt)
+
+
+def _at_rest(y: Array, u: Array, d: Array) -> Array:
+    return np.append(y, u)

@@ -2,14 +2,21 @@
 
 import sys
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
+from field_records import random_steps, wander
 
 from mpcrbf import Plant, Scenario, excite, identify
 from mpcrbf.controllers import MPC
 from mpcrbf.plants import CoolantCSTR, PHNeutralisation, VanDeVusse
 
 HOLD, LAPS = 40, 8
+LOADS = {
+    "periodic": lambda rng, n: np.sin(2 * np.pi * np.arange(n) / rng.uniform(6, 60)),
+    "coloured": lambda rng, n: 0.6 * wander(rng, n, rng.uniform(0.8, 0.99)),
+    "step": lambda rng, n: random_steps(rng, n, (-1, 1), (30, 300)),
+}
 
 
 @dataclass
@@ -20,6 +27,7 @@ class Case:
     third: dict
     limit: dict
     beyond: dict
+    load: dict
 
     def scenario(self, controllers, laps=LAPS, **more):
         """Laps of the tour's setpoints, each held for 40 samples."""
@@ -37,6 +45,7 @@ CASES = {
         third={"qc": (97, 103.7)},
         limit={"CA": (None, 0.11)},
         beyond={"CA": 0.12},
+        load={"T0": 1.5},
     ),
     "van de Vusse": Case(
         VanDeVusse(),
@@ -45,6 +54,7 @@ CASES = {
         third={"F": (8, 18.7), "Q": (-3000, 0)},
         limit={"T": (None, 111)},
         beyond={"cB": 1.0, "T": 113},
+        load={"T0": 2.0},
     ),
     "pH": Case(
         PHNeutralisation(),
@@ -53,6 +63,7 @@ CASES = {
         third={"q3": (12, 16)},
         limit={"pH": (None, 8)},
         beyond={"pH": 8.5},
+        load={"q1": 0.5},
     ),
 }
 
@@ -129,6 +140,45 @@ def limits(case, model, seeds):
         print(f"  at {confidence}: {(y > high).mean():.2%} violate, back-off {back_off:.1f} sigma")
 
 
+def loads(case, model, seeds):
+    """Unmeasured loads on an unchanged plant, at a constant setpoint and on the tour."""
+    fixed = MPC(model)
+    both = {"adaptive": fixed.replace(adapt=True), "fixed": fixed}
+    for controller in both.values():
+        controller.compile()
+    tour = case.scenario(both)
+    constant = tour.replace(setpoints={name: np.mean(v) for name, v in case.tour.items()})
+    for (where, scenario), kind in product({"at rest": constant, "on tour": tour}.items(), LOADS):
+        rows = []
+        for seed in range(seeds):
+            ((name, size),), rng = case.load.items(), np.random.default_rng(seed)
+            nominal = next(p.nominal for p in case.plant.parameters if p.name == name)
+            values = nominal + size * rng.uniform(0.3, 1) * LOADS[kind](rng, scenario.samples)
+            times = case.plant.dt * np.arange(scenario.samples)
+            results = scenario.replace(
+                disturbances={name: dict(zip(times, values, strict=True))}
+            ).run(seed)
+            costs = [results.scores[each]["cost"] for each in both]
+            u = results["fixed"].u.mean(axis=0)
+            before, after = (
+                steady_gain(m, u) for m in (model, results.controllers["adaptive"].model)
+            )
+            rows.append(
+                [costs[0] / costs[1], np.linalg.norm(after - before) / np.linalg.norm(before)]
+            )
+        report(f"{kind} load {where}", ["cost over fixed", "change of gain"], np.array(rows))
+
+
+def steady_gain(model, u):
+    """In spreads, over half a spread of each input either way."""
+    inputs, outputs = model.dynamics.inputs, model.dynamics.outputs
+    steps = np.diag(inputs.spread / 2)
+    return (
+        np.array([model.steady_state(u + s) - model.steady_state(u - s) for s in steps])
+        / outputs.spread
+    )
+
+
 def rest(case, model, _):
     first = {name: values[0] for name, values in case.tour.items()}
     second = {name: values[1] for name, values in case.tour.items()}
@@ -146,6 +196,6 @@ if __name__ == "__main__":
     for title, case in CASES.items():
         print(title)
         model = identify(excite(case.plant, 4000))
-        for study in (drift, third, limits, rest):
+        for study in (drift, third, loads, limits, rest):
             if study.__name__ in (sys.argv[2:] or [study.__name__]):
                 study(case, model, int(sys.argv[1]) if len(sys.argv) > 1 else 100)

@@ -91,7 +91,10 @@ def _searched(plants: Sequence[LoopModel], signs: Array, given: Array) -> Array:
     sizes = np.exp(_lowest(cost_by_logs, min(starts, key=cost_by_logs), 0.7).clip(-25, 12))
     table = np.abs(gains(sizes) / units)
     steps = np.maximum(table, table.max(axis=0) * [[0.3], [0], [0.3]])[free]
-    return gains(steps * _lowest(lambda x: _cost(gains(steps * x), plants), sizes / steps, 0.4))
+    shares = sizes / steps
+    for reach in (0.5, 0.2):  # a simplex collapses on the edge of the allowed peak, so start again
+        shares = _lowest(lambda x: _cost(gains(steps * x), plants), shares, reach)
+    return gains(steps * shares)
 
 
 def _lowest(cost: Callable[[Array], float], start: Array, reach: float) -> Array:

@@ -7,7 +7,7 @@ the weights as they do in plain recursive least squares:
     Psi <- F Psi + df/dw,     psi = C Psi,     Psi <- Psi - K psi
 
 F, C and K are the filter's transition, observation and gain. Each output then learns from its own
-innovation, and nothing is learned at rest or from a doubtful sample.
+innovation, and nothing is learned from a doubtful sample, or without `News`.
 """
 
 import functools
@@ -18,23 +18,19 @@ from dataclasses import dataclass
 import casadi as ca
 import numpy as np
 
-from ..codegen.buffers import Buffers, Scalar, scratch, state
+from ..codegen.buffers import Buffers, Scalar, copier, parameter, scratch, state
 from ..codegen.compiler import Library
 from ..codegen.expressions import function
 from ..codegen.kernel import Kernels
 from ..core.controller import Trace
 from ..core.system import Equations, System
-from ..core.types import Array
+from ..core.types import Array, Expr
 from ..networks.spares import Spares
 from .filter import ChangingNumbers, FilterStep, KalmanFilter
 from .kalman import filter_size
+from .news import LOAD_MEMORY, News
 from .placement import Placed, Placement
 from .weight_learner import WeightLearner
-
-AT_REST = 2.0
-"""Outputs that stay within this many noise deviations have nothing to teach."""
-CLEAR_MOVE, LASTING_ERROR = 0.1, 3.0
-"""Nor is it rest if an input moves this many spreads, or the innovations have this much power."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +49,9 @@ class Adaptable:
 
 
 class AdaptationBuffers(Buffers):
+    dead_time: Scalar = parameter()
+    news: Array = state("news")
+    next_news: Array = scratch("news")
     sensitivity: Array = state("estimated", "weights")
     """Psi."""
     b_inside: Array = state("outputs")
@@ -91,8 +90,11 @@ class AdaptiveFilter(KalmanFilter):
             weights=trained.size,
             features=trained.shape[1],
             regressors=spares.centres.shape[1],
+            news=News.packing(equations.outputs).size,
         )
         super().__init__(system)
+        own.dead_time.value = self.dead_time
+        self._commit_news = copier(own.next_news, own.news)
         self._weights, spares = model.views(self.numbers.theta)
         self._network_terms = model.network_priors.shape[1]
         self._newest_outputs = model.newest_outputs
@@ -112,23 +114,27 @@ class AdaptiveFilter(KalmanFilter):
     def reset(self, at_rest: bool) -> None:
         super().reset(at_rest)
         self.adaptation.sensitivity[:], self.adaptation.b_inside[:] = 0.0, self.state.b
+        news = News.packing(len(self.outputs)).views(self.adaptation.news)
+        news.setpoint[:], news.level[:] = self.history.estimate, 0.0
         for learner, b in zip(self._learners, self.state.b, strict=True):
             learner.buffers.b_when_forgotten.value = b
 
     def update(self, learn: bool) -> bool:
         super().update(learn)
         own = self.adaptation
+        self._commit_news()
         self._advance_sensitivity()
         if not (learn and own.believed_novelty.value > 1):
             self._placement.familiar()
         elif placed := self._placement.novel(own.window):
             self._start_spare(placed)
+        informative = own.informative.tolist()
         if inside_data := own.inside_data.value >= 0.5:
             own.b_inside[:] = self.state.b
-        else:
+        elif any(informative):
             self._move_disturbance_into_spares()
-        for output, informative in enumerate(own.informative.tolist()):
-            learning = learn and informative
+        for output, informs in enumerate(informative):
+            learning = learn and informs
             self.numbers.weight_variance[output] = (
                 self._learn(output, inside_data) if learning else 0
             )
@@ -169,11 +175,12 @@ class AdaptiveFilter(KalmanFilter):
 
     def _move_disturbance_into_spares(self) -> None:
         """Outside the data, a new disturbance is taken for the model's local error, so that it
-        does not follow the plant back. That needs a spare nearby, with sizeable terms."""
+        does not follow the plant back. It goes to the constants of the spares nearby, if any."""
         own, b = self.adaptation, self.state.b
-        terms = own.features[0, self._network_terms :]
-        if (size := terms @ terms) > 0.1:
-            self._weights[:, self._network_terms :] += np.outer((b - own.b_inside) / size, terms)
+        constants = slice(self._network_terms, None, len(own.window) + 1)
+        gates = own.features[0, constants]
+        if (size := gates @ gates) > 0.1:
+            self._weights[:, constants] += np.outer((b - own.b_inside) / size, gates)
             b[:] = own.b_inside
 
     def _start_spare(self, placed: Placed) -> None:
@@ -200,12 +207,20 @@ def _learning_library(equations: Equations) -> Library:
     window, features, inside = equations.regressors(
         step.before.x, step.u, step.d, step.before.b, step.theta
     )
-    signs_of_movement = ca.vertcat(
-        ca.fabs(step.expected.y - step.past.level)
-        > AT_REST * ca.sqrt(noise.sensor + noise.process),
-        ca.fabs(step.u - step.before.x[-equations.inputs :]) > CLEAR_MOVE,
-        step.past.power > LASTING_ERROR,
-    )
+    packing, dead_time = News.packing(equations.outputs), ca.SX.sym("dead_time")
+    packed, news = packing.symbols()
+    arguments = step.arguments | {"news": packed, "dead_time": dead_time}
+
+    def scaled(name: str, like: str) -> Expr:
+        centre, spread = ca.horzsplit(arguments[f"{like}_scaling"])
+        arguments[name] = ca.SX.sym(name, centre.numel())
+        return (arguments[name] - centre) / spread
+
+    pushes = ca.vertcat(step.u - scaled("u_sent", "u"), scaled("d", "d") - step.d)
+    news = news.after(scaled("setpoint", "y"), pushes, dead_time)
+    news = news.with_innovation(step.innovation, step.gate.fresh, noise)
+    # Outside the data, lasting errors are far more likely to be the model's own than a load's.
+    load_variance = inside * news.load_variance(noise)
     results = step.results | {
         "transition": estimate.transition,
         "observation": slope,
@@ -214,9 +229,10 @@ def _learning_library(equations: Equations) -> Library:
         "features": features,
         "inside_data": inside,
         "believed_novelty": estimate.novelty * (step.results["rejected_steps"] == 0),
-        "informative": step.gate.fresh * ca.mmax(signs_of_movement),
+        "informative": step.gate.fresh * news.stands_out_from(load_variance),
+        "next_news": packing.pack(**vars(news)),
         "innovation": step.innovation,
-        "innovation_variance": step.variance,
+        "innovation_variance": step.variance + LOAD_MEMORY * load_variance,
     }
     shared = dict(zip(results, ca.cse(list(results.values())), strict=True))
-    return Library([function("update", step.arguments, shared)])
+    return Library([function("update", arguments, shared)])

@@ -23,6 +23,14 @@ FORGETTING = 5e-4
 """The share by which each informative sample draws P back: a memory of 2,000 of them."""
 LARGEST_INNOVATION = 3.0
 """In deviations."""
+LEAST_OPENNESS, OPENING, CLOSING = 0.02, 1.08, 0.995
+"""P is drawn toward this share of its prior. Each surprising sample raises the share by the second
+factor, and any other lowers it by the third. So a load's few surprises can move the weights only a
+little, whereas a changed plant, which surprises after every move, can move them far."""
+SURPRISING = 2.0
+"""In deviations."""
+SLOPE_SHARE = 0.01
+"""Of a new spare's variance, for its slopes: its first few samples show only a level."""
 SCORE_RATE, RETREAT_RATE = 0.02, 0.05
 
 
@@ -34,6 +42,7 @@ class LearnerBuffers(Buffers):
     adapted_score: Scalar = state()
     trained_score: Scalar = state()
     """Running means of the squared normalised innovation, with each set of weights."""
+    openness: Scalar = state()
     forgetting_due: Scalar = state()
     """Saved up until it is worth a pass over P."""
     b_when_forgotten: Scalar = state()
@@ -58,6 +67,7 @@ class WeightLearner:
         own.trained[:] = weights
         own.covariance[:] = FIRST_SHARE * self._prior
         own.adapted_score.value = own.trained_score.value = 1.0
+        own.openness.value = LEAST_OPENNESS
 
     def learn(self, psi: Array, innovation: float, variance: float) -> tuple[Array, float] | None:
         """Update the weights that `psi` covers. Returns their change, and psi P psi'.
@@ -74,6 +84,8 @@ class WeightLearner:
         bound, weights = LARGEST_INNOVATION * math.sqrt(total), self._weights[:size]
         change = direction * (max(-bound, min(innovation, bound)) / total)
 
+        factor = OPENING if innovation**2 > SURPRISING**2 * variance else CLOSING
+        own.openness.value = min(max(own.openness.value * factor, LEAST_OPENNESS), 1)
         moved = weights - own.trained[:size]
         with_trained = innovation + float(psi.dot(moved))  # to first order
         for score, error in ((own.adapted_score, innovation), (own.trained_score, with_trained)):
@@ -95,7 +107,8 @@ class WeightLearner:
             return
         if inside_data:
             used = slice(self._diagonal[size - 1] + 1)
-            own.covariance[used] += share * (self._prior[used] - own.covariance[used])
+            target = own.openness.value * self._prior[used]
+            own.covariance[used] += share * (target - own.covariance[used])
         else:
             spares = self._diagonal[self._network_terms : size]
             own.covariance[spares] = np.maximum(own.covariance[spares], share * self._prior[spares])
@@ -106,4 +119,5 @@ class WeightLearner:
         covariance, (rows, columns) = self.buffers.covariance, np.tril_indices(len(self._weights))
         self._weights[terms] = self.buffers.trained[terms] = 0.0
         covariance[np.isin(rows, terms) | np.isin(columns, terms)] = 0.0
-        covariance[self._diagonal[terms]] = (PLANT_CHANGE * width / self._gain) ** 2
+        shares = np.append(1, np.full(len(terms) - 1, SLOPE_SHARE))
+        covariance[self._diagonal[terms]] = shares * (PLANT_CHANGE * width / self._gain) ** 2

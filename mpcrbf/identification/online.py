@@ -50,6 +50,8 @@ class OnlineLearner:
         if model.lead or not stream.started.value:
             self._take_drivers(u, d)
         estimator.sample.d_before[:] = estimator.sample.d
+        if not model.lead:
+            keep_plausible(estimator.sample.d, d, estimator.disturbances)
         if stream.started.value:
             estimator.update(learn=stream.blind_steps.value <= 0)
             stream.blind_steps.value -= 1
@@ -64,6 +66,7 @@ class OnlineLearner:
 
     def _take_drivers(self, u: Array, d: Array) -> None:
         estimator, sample = self._estimator, self._estimator.sample
+        sample.u_sent[:] = sample.u  # there is no controller to ask, so every move counts as news
         good_u = keep_plausible(sample.u, u, estimator.inputs)
         good_d = keep_plausible(sample.d, d, estimator.disturbances)
         if not (good_u and good_d):

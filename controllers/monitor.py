@@ -1,6 +1,6 @@
 """Watching how control is going: inputs at or past their limits, and a model that loses the plant.
 
-A model is at fault when an output stays off its setpoint, and either
+A model is at fault when an output strays from its setpoint, and either
 
 - keeps surprising the filter, as in a limit cycle. A load step surprises it only briefly; or
 - has gone the wrong way while an input is at a limit, and the model can explain that only by a
@@ -22,14 +22,14 @@ from mpcrbf.estimation.estimator import Estimator, scaled_symbol
 
 from .limits import Limiter
 
-OFF_SETPOINT = 0.1
+SHORT_OF_SETPOINT = 0.05
 """In spreads, as are the next three."""
-STRAYED, UNEXPLAINED = 1.0, 0.3
-"""How far an error has grown from its least, and how much of that is put down to a load."""
+STRAYED, STRAYED_FROM_REST = 0.25, 1.0
+"""How far an error has grown from its least. From the setpoint itself, a load is likelier."""
 READBACK_ERROR = 0.01
 """An applied input that is past a limit by less is only a noisy reading of one that is at it."""
 SURPRISE_RATE, SURPRISE_RAISES, SURPRISE_CLEARS = 0.01, 0.3, 0.1
-"""Of the running share of steps that are surprising and off the setpoint. It takes 36 in a row to
+"""Of the running share of steps that are surprising and astray. It takes 36 in a row to
 raise the flag."""
 LASTING_STEPS = 20
 """Past the dead time."""
@@ -109,17 +109,18 @@ def _watch(inputs: int, outputs: int) -> ca.Function:
     worse = error > allowed
     peak_error = ca.if_else(worse, ca.fmax(error, past.peak_error), error)
     load_then = ca.if_else(worse, past.load_then, load)
-    unexplained = (load - load_then) * ca.sign(estimate - setpoint) > UNEXPLAINED
-    astray = (error > allowed + STRAYED) * (error > RECOVERING * peak_error) * unexplained
+    unexplained = (load - load_then) * ca.sign(estimate - setpoint) > STRAYED
+    too_far = ca.if_else(allowed > SHORT_OF_SETPOINT, STRAYED, STRAYED_FROM_REST)
+    astray = (error > allowed + too_far) * (error > RECOVERING * peak_error) * unexplained
     steps_astray = ca.if_else(astray * ca.mmax(at_limit), past.steps_astray + 1, 0)
 
-    evidence = surprised * (error > OFF_SETPOINT)
+    evidence = surprised * (error > allowed + STRAYED)
     share = past.surprise_share + SURPRISE_RATE * (evidence - past.surprise_share)
     surprising = share > ca.if_else(past.surprising, SURPRISE_CLEARS, SURPRISE_RAISES)
 
     findings = {
         "outside_limits": outside,
-        "saturated": at_limit * ca.mmax(error > OFF_SETPOINT / 2),
+        "saturated": at_limit * ca.mmax(error > SHORT_OF_SETPOINT),
         "mismatch": ca.logic_or(surprising, steps_astray > dead_time + LASTING_STEPS),
     }
     course = _packing(outputs).pack(

@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 import sys
@@ -148,3 +149,32 @@ def test_a_real_record_gives_a_model_that_drives_the_compiled_mpc(
     assert mpc.compile()
     mpc.reset([5.5], [2.8])
     assert mpc.step([5.5], {"yEst": 7})[0] > 3
+
+
+@pytest.mark.parametrize("more", ["", " --trials 2 --workers 1"])
+def test_a_controller_that_gives_up_fails_the_run(command, tmp_path, more):
+    script = SCRIPT.replace("import Scenario", "import Fault, Scenario")
+    script = script.replace("0.1})", "0.1}, oracle=False)")
+    (tmp_path / "tank.py").write_text(
+        script.replace(", 30)", ', 60, faults=[Fault("missing", 2, 50)])')
+    )
+    status, text = command("run tank.py" + more)
+    assert (status, "gave up" in text) == (1, True)
+
+
+@pytest.mark.parametrize("name", ["tank.json", "tank.csv", "tank.png"])
+def test_a_command_replaces_its_own_files_and_never_a_users(command, tmp_path, name):
+    assert command("run tank.py --out .")[0] == command("run tank.py --out . --seed 1")[0] == 0
+    (tmp_path / name).write_text('{"mine": 1}')
+    before = {path: path.read_bytes() for path in tmp_path.glob("tank.*")}
+    status, text = command("run tank.py --out .")
+    assert (status, name in text, "--out" in text) == (2, True, True)
+    assert {path: path.read_bytes() for path in tmp_path.glob("tank.*")} == before
+
+
+def test_files_from_a_release_that_kept_no_digests_are_replaced(command, tmp_path):
+    command("run tank.py --out .")
+    report = json.loads((tmp_path / "tank.json").read_bytes())
+    del report["files"]
+    (tmp_path / "tank.json").write_text(json.dumps(report))
+    assert command("run tank.py --out .")[0] == 0

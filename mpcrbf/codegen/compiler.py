@@ -78,6 +78,7 @@ class Library:
         recipe = (self._source, FLAGS, ca.__version__, sys.platform, platform.machine())
         self._key = hashlib.sha256(repr(recipe).encode()).hexdigest()[:32]
         self._job: threading.Thread | None = None
+        self._lost_jobs = 0
         self._due, self._launched = threading.Event(), threading.Event()
 
     def load(self) -> tuple[ca.Function, ...] | None:
@@ -108,7 +109,9 @@ class Library:
             self._due.set()
             job.join()
         if not job.is_alive() and not self.load():
-            self._job = None
+            self._job, self._lost_jobs = None, self._lost_jobs + 1
+            if self._lost_jobs == 1:  # its library may have been trimmed or damaged since
+                return self.build(wait)
             _failed_compilers.add(command)
             warnings.warn(
                 f"The C compiler {shlex.join(command)!r} did not work, so mpcrbf runs interpreted: "

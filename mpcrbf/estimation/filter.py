@@ -9,7 +9,7 @@ import numpy as np
 from ..codegen.buffers import Buffers, Role, Scalar, copier, parameter, scratch, state
 from ..codegen.compiler import Library
 from ..codegen.expressions import clip, function
-from ..codegen.kernel import Kernels, evaluate
+from ..codegen.kernel import Kernels
 from ..core.system import Equations, System
 from ..core.types import Array
 from .estimator import Estimator, scaled_symbol
@@ -21,7 +21,7 @@ from .kalman import (
     noise_numbers,
     noise_packing,
 )
-from .linearisation import imbalance, linearised
+from .linearisation import starting_point
 from .sensor_checks import HUGE_SPIKE, history_packing, innovation_gate, plausible
 
 PASSING_SHARE, LASTING_SHARE = 0.01, 1.0
@@ -110,16 +110,10 @@ class KalmanFilter(Estimator):
         system, sample, outputs = self.system, self.sample, self.outputs
         y = outputs.scale(np.where(plausible(outputs, sample.y), sample.y, outputs.centre))
         u, d = self.inputs.scale(sample.u), self.disturbances.scale(sample.d_before)
-        noise, equations, theta = system.noise, system.equations, self.numbers.theta
-        estimated = equations.estimated
+        noise, theta, estimated = system.noise, self.numbers.theta, system.equations.estimated
 
         def start(y: Array) -> Array:
-            x = system.rest(y, u, d)
-            # A plant's own equations rest where they will, so the state is pushed to the readings.
-            if np.abs(missed := y - evaluate(equations.output, x, d, theta)[0]).max() > 1e-12:
-                x = x + np.nan_to_num(linearised(equations, theta, x, u, d).disturbance @ missed)
-            b = -np.nan_to_num(imbalance(equations, x, u, d, theta))
-            return np.concatenate([x, b * (at_rest and system.starts_steady)])
+            return np.concatenate(starting_point(system, theta, y, u, d, at_rest))
 
         x, b = np.split(z := start(y), [-len(y)])
         # One noisy reading fills the whole window, so its errors move together.
@@ -168,13 +162,14 @@ class FilterStep:
         estimate.predict(u, d, noise)
         expected = estimate.outputs(d)
         innovation, variance = y - expected.y, expected.variance + noise.sensor
-        gate = innovation_gate(y, ignored, expected.y, variance, past, noise)
+        carried = clip(estimate.transition @ pull, -HUGE_SPIKE, HUGE_SPIKE)
+        pulled = ca.diag(ca.densify(expected.slope @ (carried - pull)))
+        gate = innovation_gate(y, ignored, expected.y, variance, pulled, past, noise)
         unexplained = gate.excess_trend * variance
         lasting = LASTING_SHARE * unexplained + UNWATCHED_DRIFT * ignored
         estimate.widen(PASSING_SHARE * unexplained, lasting / noise.gain**2)
         shifts = estimate.correct(innovation, expected.slope, noise.sensor, gate.accepted)
         # A reading that turns out to be frozen should never have been believed, so it is undone.
-        carried = clip(estimate.transition @ pull, -HUGE_SPIKE, HUGE_SPIKE)
         estimate.shift(-carried @ gate.history.frozen)
         next_pull = carried @ ca.diag(gate.unchanged * (1 - gate.history.frozen)) + shifts
         history = replace(gate.history, estimate=estimate.outputs(d).y)

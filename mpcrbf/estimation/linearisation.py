@@ -55,6 +55,27 @@ def imbalance(equations: Equations, x: Array, u: Array, d: Array, theta: Array) 
     return y_after - y_before
 
 
+def starting_point(
+    system: System, theta: Array, y: Array, u: Array, d: Array, at_rest: bool
+) -> tuple[Array, Array]:
+    """The state that shows the outputs y, and at rest the load b that holds it there."""
+    equations, x = system.equations, system.rest(y, u, d)
+    at_rest = at_rest and system.starts_steady
+    missed = y - evaluate(equations.output, x, d, theta)[0]
+    if not np.abs(missed).max() > 1e-12:
+        return x, -np.nan_to_num(imbalance(equations, x, u, d, theta)) * at_rest
+    # A plant's own equations rest where they will. To first order, a load moves them to y:
+    #     (A - I) dx + D b = 0,    C dx = missed
+    n, slopes = equations.estimated, linearised(equations, theta, x, u, d)
+    if not at_rest:
+        return x + np.nan_to_num(slopes.disturbance @ missed), 0 * y
+    balance = np.hstack([slopes.state[:n, :n] - np.eye(n), slopes.disturbance[:n]])
+    shown = np.pad(slopes.output[:, :n], ((0, 0), (0, len(y))))
+    matrix = np.nan_to_num(np.vstack([balance, shown]))
+    change, b = np.split(np.linalg.lstsq(matrix, np.append(np.zeros(n), missed))[0], [n])
+    return x + np.pad(change, (0, len(x) - n)), b
+
+
 def equilibrium(system: System, guess: Array, u: Array, d: Array) -> Array:
     """The resting outputs nearest to `guess`, or NaN."""
     from scipy.optimize import root

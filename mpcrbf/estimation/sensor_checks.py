@@ -24,8 +24,8 @@ SMALLEST_SPIKE, HUGE_SPIKE = 0.05, 5.0
 is more than the whole tested range."""
 LASTING_SHARE = 0.3
 """A jump is confirmed when the next innovation keeps this much of it."""
-RESOLVED, SMALLEST_MISSED_MOVE = 5.0, 0.1
-"""A working sensor shows a move of five times its resolution and noise, or a tenth of a spread."""
+RESOLVED, SMALLEST_MISSED_MOVE = 4.0, 0.1
+"""A working sensor shows a move of four times its resolution and noise, or a tenth of a spread."""
 NOISE_FREE = 1e-7
 """A sensor with less variance is a simulated one, and may repeat itself exactly."""
 FINE_RESOLUTION = 1.5
@@ -40,8 +40,8 @@ TREND_RATE, POWER_RATE, LEVEL_RATE = 0.3, 0.05, 0.1
 """Of running means, which so remember about 3, 20 and 10 samples."""
 TREND_BY_CHANCE = 8.0
 """The squared trend over its variance is chi-square, and passes this on one step in 200."""
-SURPRISE = 3.0
-"""In deviations."""
+SURPRISE = 5.0
+"""In deviations of the trained noise: the filter's own would widen to fit a wrong model."""
 
 
 def plausible(group: SignalGroup, values: Array) -> Mask:
@@ -110,14 +110,25 @@ class GateResult:
 
 
 def innovation_gate(
-    y: Expr, ignored: Expr, expected: Expr, variance: Expr, past: SensorHistory, noise: Noise
+    y: Expr,
+    ignored: Expr,
+    expected: Expr,
+    variance: Expr,
+    pulled: Expr,
+    past: SensorHistory,
+    noise: Noise,
 ) -> GateResult:
-    """`variance` is the innovation's. An `ignored` reading is absent, and that is no fault."""
+    """`variance` is the innovation's. An `ignored` reading is absent, and that is no fault.
+
+    `pulled` is the part of the expected move that the present reading and its repeats have caused.
+    """
     y = ca.if_else(ignored, np.nan, y)
     innovation, deviation = y - expected, ca.sqrt(variance)
     expected_move, repeated = expected - past.estimate, y == past.reading
     possible = ca.fabs(innovation) < IMPOSSIBLE
-    stuck, missed_move = _frozen(repeated, possible, expected_move, past, noise)
+    # Without noise a reading can rest for ever, and an unstable model would blow up its rounding.
+    free_move = expected_move - pulled * (noise.sensor > NOISE_FREE)
+    stuck, missed_move = _frozen(repeated, possible, free_move, past, noise)
     frozen = ca.logic_and(stuck, repeated)
     jump = _unconfirmed_jump(innovation, deviation, expected_move, past, noise)
     spike = ca.logic_and(possible, ca.logic_or(jump, _railed(repeated, past, noise)))
@@ -128,6 +139,7 @@ def innovation_gate(
     trend = past.trend + TREND_RATE * (normalised - past.trend)
     trend_variance = TREND_RATE / (2 - TREND_RATE)
     excess_trend = ca.if_else(fresh, positive(trend**2 / trend_variance - TREND_BY_CHANCE), 0)
+    usual = ca.sqrt(noise.sensor + noise.colour + noise.process + noise.drift)
     # Both means are clipped, so that one large upset does not linger in them.
     power = past.power + POWER_RATE * (clip(normalised**2, 0, 25) - past.power)
     # A laboratory's reading is not missing until it is overdue, and then counts once an interval.
@@ -150,7 +162,7 @@ def innovation_gate(
         trend=clip(trend, -2, 2),
         power=ca.if_else(fresh, power, past.power),
         surprised=ca.if_else(
-            accepted, (ca.fabs(normalised) > SURPRISE) + excess_trend > 0, past.surprised
+            accepted, (ca.fabs(innovation) > SURPRISE * usual) + excess_trend > 0, past.surprised
         ),
     )
     return GateResult(accepted, fresh, ca.logic_or(repeated, absent), excess_trend, history)

@@ -17,7 +17,7 @@ from ..core.types import Array, Indices
 
 PLANT_CHANGE = 0.5
 """The prior size of a change in the plant, by its effect on an output, in spreads."""
-FIRST_SHARE = 0.002
+FIRST_SHARE = 0.0005
 """Of that prior, at the start: the trained weights are good until there is evidence otherwise."""
 FORGETTING = 5e-4
 """The share by which each informative sample draws P back: a memory of 2,000 of them."""

@@ -208,8 +208,6 @@ def test_a_handler_that_is_not_a_function_is_refused_at_once(cstr_model):
 @pytest.mark.parametrize("make", [MPC, Inversion, PID])
 @pytest.mark.parametrize("rail", [-9999, 0])
 def test_a_sensor_that_fails_to_a_rail_is_never_believed(cstr_model, make, rail):
-    if make is PID and rail == 0:
-        pytest.skip("without a model, a reading that could be true is believed")
     controller = make(cstr_model)
     controller.reset([0.1], [103.41])
     for _ in range(20):

@@ -2,9 +2,10 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from mpcrbf import OnlineLearner, Scenario, excite, identify, load_model
-from mpcrbf.controllers import MPC, Inversion
+from mpcrbf.controllers import MPC, Inversion, Uncertainty
 from mpcrbf.plants import CoolantCSTR
 
 DECAYED = 0.85 * 7.2e10
@@ -107,6 +108,45 @@ def test_a_limit_is_kept_as_often_as_the_confidence_says(cstr_model, make, confi
     y = Scenario(CoolantCSTR(), {"c": controller}, {"CA": 0.12}, 150).run()["c"].y
     assert least <= (y > 0.11).mean() <= most
     assert 0.11 - np.median(y) < 5 * 2.5e-4
+
+
+@pytest.mark.parametrize(("confidence", "chance"), [(0.8, 0.2), (0.95, 0.05), (0.99, 0.01)])
+def test_where_the_noise_is_as_stated_a_limit_breaks_with_just_that_chance(
+    linear_plant, confidence, chance
+):
+    """The plant forgets in one step, so feedback cannot make a violation any rarer."""
+    plant, rng = linear_plant(0.0, 1.0, limits=(-5, 5), noise=0.01), np.random.default_rng(0)
+    stated = Uncertainty(process={"x1": 0.1})
+    mpc = MPC(plant, 3, limits={"y1": (None, 1)}, confidence=confidence, uncertainty=stated)
+    mpc.reset([0], [0])
+    y = [0.0]
+    for _ in range(20_000):
+        y.append(mpc.step([y[-1] + 0.01 * rng.normal()], {"y1": 2})[0] + 0.1 * rng.normal())
+    assert np.mean(np.array(y) > 1) == pytest.approx(chance, rel=0.3)
+
+
+@pytest.mark.parametrize("hold", [50, 10_000], ids=["on tour", "at rest"])
+@pytest.mark.parametrize("kind", ["periodic", "coloured", "steps"])
+def test_a_load_is_not_learned_as_the_plant(arx_data, kind, hold):
+    model, rng = (
+        identify(arx_data([0, 0.1], [1, -0.9], hold=20), populations=1),
+        np.random.default_rng(1),
+    )
+    load = {
+        "periodic": 0.3 * np.sin(np.arange(3000) / 2),
+        "coloured": lfilter([0.03], [1, -0.98], rng.normal(size=3000)),
+        "steps": np.repeat(rng.uniform(-0.3, 0.3, 30), 110),
+    }[kind]
+    noise, costs = rng.normal(0, 0.004, 3000), []
+    for controller in (MPC(model), learner := MPC(model, adapt=True)):
+        controller.reset([x := 0.0], [0])
+        costs.append(0)
+        for k in range(3000):
+            target = 0.4 * (k // hold % 2)
+            x = 0.9 * x + 0.1 * (controller.step([x + noise[k]], {"y": target})[0] + load[k])
+            costs[-1] += (x - target) ** 2
+    assert learner.model.linearise([0], [0]).dcgain() == pytest.approx(1, abs=0.15)
+    assert costs[1] < 1.05 * costs[0]
 
 
 def test_the_back_off_grows_with_novelty_and_surprise_and_never_crosses(cstr_model, narrow_model):

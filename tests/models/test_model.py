@@ -1,4 +1,6 @@
+import functools
 import json
+import operator
 from collections import Counter
 from pathlib import Path
 
@@ -120,3 +122,45 @@ def _numbers(path):
     found = []
     json.loads(path.read_bytes(), parse_float=lambda text: found.append(float(text)))
     return Counter(found)
+
+
+def test_a_file_has_no_readings_unless_asked_and_keeps_its_mode(cstr_model, tmp_path):
+    path, held_out = tmp_path / "model.json", cstr_model.validation.runs.y
+    readings = set(held_out[np.isfinite(held_out)].tolist())
+    cstr_model.save(path, readings=True)
+    assert readings <= set(_numbers(path))
+    path.chmod(0o600)
+    mode = path.stat().st_mode
+    cstr_model.save(path)
+    assert (readings & set(_numbers(path)), path.stat().st_mode) == (set(), mode)
+    loaded = load_model(path)
+    assert repr(loaded) == repr(cstr_model)
+    loaded.report(tmp_path / "model.html", tmp_path / "model.csv")
+    assert (tmp_path / "model.csv").read_text().startswith("steps ahead,CA RMSE")
+
+
+@pytest.mark.parametrize(
+    ("where", "value", "cause"),
+    [
+        ("inputs high 0", None, "inputs: high: a number is missing"),
+        ("inputs high 0", 50, "outside its range"),
+        ("outputs spread 0", 0, "spread: a number is too small"),
+        ("outputs names", ["qc"], "used twice"),
+        ("dt", -0.1, "dt is not positive"),
+        ("stable", "false", "'false' is no bool"),
+        ("noise sensor 0", -1e-4, "sensor: a number is too small"),
+        ("noise load_pole 0", 1.5, "pole is unstable"),
+        ("mixture covariances 0 0 0", -1, "not positive"),
+        ("calibration ratios", [[[1]]], "calibration"),
+        ("narx blocks 0 outputs 0", 1, "no network"),
+        ("narx window delays 0", 10**9, "out of range"),
+    ],
+)
+def test_a_file_with_an_impossible_value_is_refused(cstr_model, tmp_path, where, value, cause):
+    cstr_model.save(path := tmp_path / "model.json")
+    document = json.loads(path.read_bytes())
+    *outer, last = (int(key) if key.isdigit() else key for key in where.split())
+    functools.reduce(operator.getitem, outer, document["model"]["dynamics"])[last] = value
+    path.write_text(json.dumps(document))
+    with pytest.raises(ValueError, match=f"damaged.*{cause}"):
+        load_model(path)

@@ -132,3 +132,11 @@ def test_with_little_data_a_hybrid_reactor_model_beats_its_physics_and_its_netwo
     model = load_model(tmp_path / "hybrid.json", physics=wrong)
     run = Scenario(CoolantCSTR(), {"mpc": MPC(model)}, {"CA": 0.09}, 10).run()["mpc"]
     assert abs(run.y[-30:].mean() - 0.09) < 2.5e-4
+
+
+@pytest.mark.parametrize("forgetting", [0.95, 0.999])
+def test_a_long_jittering_rest_leaves_the_rest_of_the_curve_alone(forgetting):
+    x, rng = np.linspace(-1, 1, 100), np.random.default_rng(0)
+    network, rest = RBF(8).fit(x, x**2), rng.normal(0.3, 0.002, int(12 / (1 - forgetting)))
+    network.update(rest, rest**2 + rng.normal(0, 0.01, len(rest)), forgetting=forgetting)
+    assert np.abs(network.predict(x) - x**2).max() < 0.03

@@ -108,3 +108,45 @@ def test_several_signals_with_other_names_are_never_wired_by_order(linear_plant)
     replay.inputs = ("U2", "U1")
     with pytest.raises(ValueError, match="Unknown plant input 'U2'"):
         Scenario(linear_plant(0, [[1, 2]]), {"c": replay}, {}, 3)
+
+
+def test_cost_does_not_depend_on_the_controllers_order(cstr_model):
+    mpc = MPC(cstr_model, limits={"CA": (None, 0.105)})
+    other = mpc.replace(weights={"CA": 1.0}, move_weights={"qc": 1.0}, limits={"CA": (None, 0.2)})
+    pairs = [("a", mpc), ("b", other)]
+    first, second = (
+        Scenario(CoolantCSTR(), dict(pairs[::n]), {"CA": 0.11}, 2).run().scores for n in (1, -1)
+    )
+    for metric in ("cost", "violations"):
+        assert [first[name][metric] for name in "ab"] == [second[name][metric] for name in "ab"]
+
+
+class Greedy(Controller):
+    """Asks for 200 twice, and notes what it is told was applied."""
+
+    def reset(self, y, u):
+        self.told = []
+
+    def step(self, y, setpoint, *, disturbance=None, applied=None):
+        self.told.append(applied and applied[0])
+        return [200.0 if len(self.told) <= 2 else 100.0]
+
+
+def test_a_plants_own_limits_are_enforced_counted_and_reported_back():
+    results = Scenario(CoolantCSTR(), {"c": Greedy()}, {"CA": 0.1}, 0.4).run()
+    assert results["c"].u[:, 0].tolist() == [110, 110, 100, 100]
+    assert results.scores["c"]["violations"] == 2
+    assert results.controllers["c"].told == [None, 110, 110, None]
+
+
+def test_excite_tells_the_controller_of_its_dither():
+    told = []
+
+    class Still(Greedy):
+        def step(self, y, setpoint, *, disturbance=None, applied=None):
+            told.append(applied)
+            return [100.0]
+
+    data = excite(CoolantCSTR(), 20, controller=Still(), limits={"CA": (0.09, 0.1)})
+    assert data.u.std() > 0.1
+    assert (np.array(told[1:]) == data.u[:-1]).all()

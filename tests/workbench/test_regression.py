@@ -1,11 +1,13 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from mpcrbf import Fault, check, excite, identify
+from mpcrbf import Fault, Ramp, Scenario, check, excite, identify
 from mpcrbf.controllers import MPC
+from mpcrbf.plants import CoolantCSTR
 
 
 @pytest.fixture(scope="module")
@@ -117,6 +119,10 @@ def test_an_unmet_requirement_is_not_recorded(single, tmp_path):
     [
         (lambda t: t[:90], "damaged"),
         (lambda t: json.dumps(json.loads(t) | {"version": 99}), "newer"),
+        (lambda t: re.sub(r'"iae": "\S+', '"iae": "nan', t), "iae must be a finite"),
+        (lambda t: re.sub(r'"iae": "\S+', '"iae": "inf', t), "iae must be a finite"),
+        (lambda t: json.dumps(json.loads(t) | {"seeds": 0}), "number of seeds"),
+        (lambda t: json.dumps(json.loads(t) | {"weights": {"CA": None}}), "weight of CA"),
     ],
 )
 def test_a_bad_baseline_is_refused(single, baseline, tmp_path, spoil, message):
@@ -127,3 +133,73 @@ def test_a_bad_baseline_is_refused(single, baseline, tmp_path, spoil, message):
 
 def test_a_version_1_baseline_still_opens(single):
     assert check(single, Path(__file__).parents[1] / "samples" / "baseline-1.json").passed
+
+
+@pytest.fixture(scope="module")
+def eventful(cstr_model, tmp_path_factory):
+    scenario = Scenario(
+        CoolantCSTR(),
+        {"mpc": MPC(cstr_model, rate_limits={"qc": 3}, limits={"qc": (92, None)})},
+        {"CA": {0.5: 0.11, 2: 0.09}},
+        4,
+        disturbances={"T0": lambda t: 350 + np.sin(t), "Tc0": {1: 351}},
+        faults=[Fault("missing", 3)],
+        uncertain={"k0": 0.01},
+    )
+    path = tmp_path_factory.mktemp("baseline") / "b.json"
+    assert check(scenario, path, update=True, seeds=2)
+    return scenario, path
+
+
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [
+        ({"setpoints": {"CA": {0.5: 0.105, 2: 0.09}}}, "0.11 from 0.5, 0.09 from 2 and is"),
+        ({"disturbances": {"Tc0": {1: 351}}}, "disturbance T0 was .* and is absent"),
+        ({"faults": []}, "faults was kind missing start 3 and is absent"),
+        ({"uncertain": {"k0": 0.001}}, "uncertainty of k0 was 0.01 and is 0.001"),
+        ({"plant": CoolantCSTR(noise=1e-4)}, "noise of CA was 0.00025 and is 0.0001"),
+        ({"plant": CoolantCSTR(k0=7.1e10)}, "step response of CA was"),
+    ],
+)
+def test_an_easier_experiment_fails_and_says_what_changed(eventful, changes, said):
+    scenario, path = eventful
+    assert re.search(said, " ".join(check(scenario.replace(**changes), path).problems))
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({"rate_limits": None}, "The rate limit of qc in mpc was -3 to 3 and is absent."),
+        ({"limits": {"qc": (91, None)}}, "The limit of qc in mpc was 92 to inf and is 91 to inf."),
+    ],
+)
+def test_a_loosened_limit_of_a_controller_fails(eventful, settings, said):
+    scenario, path = eventful
+    looser = scenario.controllers["mpc"].replace(**settings)
+    assert said in repr(check(scenario.replace(controllers={"mpc": looser}), path))
+
+
+def test_weights_scaled_by_ten_are_the_same_problem(eventful):
+    scenario, path = eventful
+    mpc = scenario.controllers["mpc"]
+    scaled = {
+        s: {n: 10 * w for n, w in mpc.settings[s].items()} for s in ("weights", "move_weights")
+    }
+    assert check(scenario.replace(controllers={"mpc": mpc.replace(**scaled)}), path).passed
+
+
+def test_a_metric_deleted_from_the_baseline_is_noticed(eventful, tmp_path):
+    scenario, path = eventful
+    document = json.loads(path.read_bytes())
+    del document["controllers"]["mpc"]["cost"]
+    (tmp_path / "b.json").write_text(json.dumps(document))
+    assert "has cost" in repr(check(scenario, tmp_path / "b.json"))
+
+
+def test_a_requirement_that_cannot_be_measured_is_not_met(eventful):
+    ramp = {"CA": Ramp({1: 0.1, 1.3: 0.12})}
+    scenario = eventful[0].replace(setpoints=ramp, requirements={"overshoot": 100})
+    assert "has no overshoot" in scenario.run().unmet[0]
+    ended = eventful[0].replace(faults=[Fault("missing", 0, 4)], requirements={"violations": 0})
+    assert "did not finish" in ended.run().unmet[0]

@@ -31,6 +31,8 @@ READBACK_ERROR = 0.01
 SURPRISE_RATE, SURPRISE_RAISES, SURPRISE_CLEARS = 0.01, 0.3, 0.1
 """Of the running share of steps that are surprising and astray. It takes 36 in a row to
 raise the flag."""
+SURPRISE_STEPS = 8
+"""The filter absorbs a surprise within a few steps, so each counts for this many."""
 LASTING_STEPS = 20
 """Past the dead time."""
 RECOVERING = 0.9
@@ -48,6 +50,8 @@ class Course:
     peak_error: Expr
     """The load when the error was least, and the largest error since."""
     steps_astray: Expr
+    surprise_lasts: Expr
+    """For how many more steps the last surprise counts."""
     surprise_share: Expr
     surprising: Expr
 
@@ -114,7 +118,8 @@ def _watch(inputs: int, outputs: int) -> ca.Function:
     astray = (error > allowed + too_far) * (error > RECOVERING * peak_error) * unexplained
     steps_astray = ca.if_else(astray * ca.mmax(at_limit), past.steps_astray + 1, 0)
 
-    evidence = surprised * (error > allowed + STRAYED)
+    lasts = ca.if_else(surprised, SURPRISE_STEPS, past.surprise_lasts - 1)
+    evidence = (lasts > 0) * (error > allowed + STRAYED)
     share = past.surprise_share + SURPRISE_RATE * (evidence - past.surprise_share)
     surprising = share > ca.if_else(past.surprising, SURPRISE_CLEARS, SURPRISE_RAISES)
 
@@ -129,6 +134,7 @@ def _watch(inputs: int, outputs: int) -> ca.Function:
         load_then=load_then,
         peak_error=peak_error,
         steps_astray=steps_astray,
+        surprise_lasts=lasts,
         surprise_share=share,
         surprising=surprising,
     )

@@ -60,7 +60,8 @@ def tuned(points: Sequence[Point], loops: Loops, given: Array | None = None) -> 
     """Rows kp, ki and kd, with a column a loop. The first point sets the direction. Those that are
     `given`, and not NaN there, are kept."""
     signs = direction(points[0], loops)
-    points = [p for p in points if (direction(p, loops) == signs).all()]
+    alike = (p for p in points[1:] if (direction(p, loops) == signs).all() and _tunable(p, loops))
+    points = [points[0], *alike]
     given = np.full((3, len(loops)), np.nan) if given is None else given
     gains = _searched([LoopModel.at(point, loops) for point in points], signs, given)
     return _verified(

@@ -14,6 +14,8 @@ USUAL_MOVES = 0.9
 """The largest tenth of the moves are left out: they are an operator's, or follow a setpoint."""
 EXPLAINED = 0.25
 """Of the usual moves' variance. The field trials' PI loops give 0.5 to 0.9."""
+BEYOND_DOUBT = 3.0
+"""Times what chance gives in Granger's test. Under a large dither, feedback explains little."""
 
 
 def shows_feedback(records: Sequence[Scaled], inputs: int) -> bool:
@@ -35,7 +37,8 @@ def shows_feedback(records: Sequence[Scaled], inputs: int) -> bool:
         moves = present[:, i] - past[:, i * ages]
         usual = np.abs(moves) <= np.quantile(np.abs(moves), USUAL_MOVES)
         alone, with_earlier, with_all = (_unexplained(x[usual], moves[usual]) for x in sets)
-        if np.log(alone / with_earlier) > by_chance and with_all < (1 - EXPLAINED) * alone:
+        needed = 1 if with_all < (1 - EXPLAINED) * alone else BEYOND_DOUBT
+        if np.log(alone / with_earlier) > needed * by_chance:
             return True
     return False
 

@@ -207,3 +207,14 @@ def test_adaptive_mpc_makes_the_frozen_ones_first_move_where_outputs_read_differ
         mpc.reset([0, 0], [0, 0])
         moves.append(mpc.step([0, 0], {"y1": 0.2, "y2": -0.1}))
     assert moves[0] == pytest.approx(moves[1], abs=1e-6)
+
+
+def test_feedback_is_seen_under_a_large_dither_and_does_not_pass_for_a_lead():
+    rng, u, y = np.random.default_rng(0), np.zeros(1500), np.zeros(1501)
+    dither = rng.normal(size=1500)
+    for k in range(1500):
+        u[k] = dither[k] - 0.5 * y[k]
+        y[k + 1] = 1.02 * y[k] + 0.3 * u[k] + 0.5 * rng.normal()
+    model = identify(Dataset(u, y[:-1]), effort=0)
+    assert not model.lead
+    assert "as under feedback" in " ".join(model.notes)

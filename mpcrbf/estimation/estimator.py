@@ -71,6 +71,7 @@ class Estimator(ABC):
         sample.u_scaling[:] = inputs.centre, inputs.spread
         sample.d_scaling[:] = disturbances.centre, disturbances.spread
         sample.u[:], sample.d[:] = inputs.centre, disturbances.centre
+        sample.setpoint[:] = np.nan
         self.sample, self.report = sample, EstimatorReport(outputs=len(outputs))
         self.buffers: list[Buffers] = [sample, self.report]
         self.kernels: list[Kernels] = []

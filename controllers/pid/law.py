@@ -5,16 +5,21 @@
 The integral stops while the input is held back by a limit, and follows a manual input.
 """
 
-from dataclasses import dataclass
+import functools
+from dataclasses import dataclass, fields
 
+import casadi as ca
 import numpy as np
 
-from mpcrbf.codegen.buffers import Buffers, parameter, state
-from mpcrbf.core.types import Array, Indices
+from mpcrbf.codegen.buffers import Buffers, Scalar, copier, parameter, scratch, state
+from mpcrbf.codegen.expressions import clip, function
+from mpcrbf.codegen.kernel import Kernels
+from mpcrbf.codegen.packing import Packing
+from mpcrbf.core.types import Array, Expr, Fields, Indices
 from mpcrbf.estimation.estimator import Estimator
 
 from ..law import Law
-from ..limits import Bounds, Limiter
+from ..limits import Bounds, limited
 
 FILTER = 0.5
 """The pole of the derivative's filter: a time constant of about one and a half samples."""
@@ -40,74 +45,114 @@ class GainSchedule:
     signal: int = 0
     """Counting the outputs, then the inputs."""
 
-    def at(self, y: Array, u: Array) -> Array:
-        if len(self.levels) == 1:
-            return np.asarray(self.gains[0])
-        place = np.interp(np.append(y, u)[self.signal], self.levels, np.arange(len(self.levels)))
-        below, share = int(place), place % 1
-        return np.asarray(self.gains[below] * (1 - share) + self.gains[below + (share > 0)] * share)
+
+@dataclass(frozen=True)
+class Memory:
+    """An entry for each loop."""
+
+    integral: Expr
+    filtered_output: Expr
+    error: Expr
+    kp: Expr
+    move: Expr
+    """The law's own, to tell when something else was applied."""
+    was_idle: Expr
 
 
 class PIDBuffers(Buffers):
-    setpoint: Array = parameter("outputs")
+    gains: Array = parameter("levels", "gains")
+    levels: Array = parameter("levels")
+    loop_limits: Array = parameter(4, "loops")
+    """The lowest and highest input, and then the lowest and highest move."""
     idle: Array = parameter("loops")
-    was_idle: Array = state("loops")
-    integral: Array = state("loops")
-    filtered_output: Array = state("loops")
-    last_error: Array = state("loops")
-    last_kp: Array = state("loops")
-    last_move: Array = state("inputs")
-    """The law's own, to tell when something else was applied."""
+    memory: Array = state("memory")
+    next_memory: Array = scratch("memory")
+    sound: Scalar = scratch()
 
 
 class PIDLaw(Law):
     def __init__(self, estimator: Estimator, loops: Loops, schedule: GainSchedule) -> None:
         super().__init__(estimator)
-        self._loops, self._schedule = loops, schedule
-        self._own = PIDBuffers(
-            outputs=len(estimator.outputs), inputs=len(estimator.inputs), loops=len(loops)
+        self._loops, levels, packing = loops, len(schedule.levels), _packing(len(loops))
+        self._own = own = PIDBuffers(
+            levels=levels, gains=3 * len(loops), loops=len(loops), memory=packing.size
         )
-        self._limiter = Limiter(self.sample, self.decision)
-        self.buffers += [self._own, self._limiter.buffers]
+        own.gains[:], own.levels[:] = schedule.gains.reshape(levels, -1), schedule.levels
+        self._memory, self._commit = packing.views(own.memory), copier(own.next_memory, own.memory)
+        sizes = len(estimator.inputs), len(estimator.outputs)
+        pairs = tuple(zip(loops.inputs.tolist(), loops.outputs.tolist(), strict=True))
+        step = _step(*sizes, pairs, levels, schedule.signal)
+        self._step = Kernels(step, own, self.sample, self.decision)["pid"].run
+        self.buffers.append(own)
 
     def aim(self, setpoints: Array) -> None:
-        self._own.setpoint[:] = setpoints[0]
+        """The sample has the present setpoints, and PID looks no further."""
 
     def limit(self, bounds: Bounds) -> None:
-        self._limiter.configure(bounds)
-        loops = self._loops
-        self._own.idle[:] = bounds.idle_inputs[loops.inputs] | bounds.idle_outputs[loops.outputs]
+        own, loops = self._own, self._loops
+        own.loop_limits[:] = np.vstack([bounds.inputs, bounds.rates])[:, loops.inputs]
+        own.idle[:] = bounds.idle_inputs[loops.inputs] | bounds.idle_outputs[loops.outputs]
 
     def reset(self) -> None:
-        own, y, u = self._own, self.sample.y, self.sample.u
-        own.integral[:], own.filtered_output[:] = u[self._loops.inputs], y[self._loops.outputs]
-        own.last_error[:], own.last_move[:] = 0.0, u
+        memory, loops = self._memory, self._loops
+        memory.integral[:] = memory.move[:] = self.sample.u[loops.inputs]
+        memory.filtered_output[:], memory.error[:] = self.sample.y[loops.outputs], 0.0
 
-    @np.errstate(all="ignore")
     def decide(self) -> bool:
-        own, driven, measured = self._own, self._loops.inputs, self._loops.outputs
-        y, u, wanted = self.sample.y, self.sample.u, self.decision.wanted
-        kp, ki, kd = self._schedule.at(y, u)
-        # Neither a manual move nor a change of the scheduled kp causes a bump.
-        own.integral += (u - own.last_move)[driven] + (own.last_kp - kp) * own.last_error
-        error = np.where(np.isnan(own.setpoint), 0.0, own.setpoint - y)[measured]
-        change = (1 - FILTER) * (y[measured] - own.filtered_output)
-        # An idle loop holds its input, and takes up again from there.
-        np.copyto(
-            own.integral, u[driven] - kp * error + kd * change, where=own.idle + own.was_idle > 0
-        )
-        own.was_idle[:] = own.idle
-        wanted[:] = u
-        wanted[driven] = own.integral + (kp + ki) * error - kd * change
-        self._limiter.apply()
-        limited = self._limiter.buffers
-        if not limited.finite.value:
+        self._step()
+        if not self._own.sound.value:
             self.reset()
             return False
-        increment, held_back = ki * error, (wanted - limited.move)[driven]
-        own.integral += increment - held_back.clip(
-            np.minimum(increment, 0), np.maximum(increment, 0)
-        )
-        own.filtered_output += change
-        own.last_error[:], own.last_kp[:], own.last_move[:] = error, kp, limited.move
+        self._commit()
         return True
+
+
+def _packing(loops: int) -> Packing[Memory]:
+    return Packing(Memory, **{field.name: loops for field in fields(Memory)})
+
+
+@functools.cache
+def _step(
+    inputs: int, outputs: int, pairs: tuple[tuple[int, int], ...], levels: int, signal: int
+) -> ca.Function:
+    driven, measured = map(list, zip(*pairs, strict=True))
+    sizes = {"y": outputs, "setpoint": outputs, "u": inputs, "idle": len(pairs), "levels": levels}
+    arguments = {name: ca.SX.sym(name, size) for name, size in sizes.items()}
+    arguments["gains"] = ca.SX.sym("gains", 3 * len(pairs), levels)
+    arguments["loop_limits"] = ca.SX.sym("loop_limits", len(pairs), 4)
+    given, (packed, past) = Fields(**arguments), _packing(len(pairs)).symbols()
+    y, setpoint, u = given.y[measured], given.setpoint[measured], given.u[driven]
+    low, high, down, up = ca.horzsplit(given.loop_limits)
+    scheduled = _interpolated(given.gains, given.levels, ca.vertcat(given.y, given.u)[signal])
+    kp, ki, kd = ca.vertsplit(scheduled, len(pairs))
+
+    error = ca.if_else(ca.fabs(setpoint) < np.inf, setpoint - y, 0)  # NaN is no setpoint
+    change = (1 - FILTER) * (y - past.filtered_output)
+    # Neither a manual move, a change of the scheduled kp, nor an idle spell causes a bump.
+    integral = past.integral + (u - past.move) + (past.kp - kp) * past.error
+    integral = ca.if_else(given.idle + past.was_idle, u - kp * error + kd * change, integral)
+    asked = integral + (kp + ki) * error - kd * change
+    move, increment = limited(asked, u, (low, high), (down, up)), ki * error
+    held_back = clip(asked - move, ca.fmin(increment, 0), ca.fmax(increment, 0))
+
+    wanted = ca.SX(given.u)
+    wanted[driven] = asked
+    memory = _packing(len(pairs)).pack(
+        integral=integral + increment - held_back,
+        filtered_output=past.filtered_output + change,
+        error=error,
+        kp=kp,
+        move=move,
+        was_idle=given.idle,
+    )
+    results = {"wanted": wanted, "next_memory": memory, "sound": ca.mmin(ca.fabs(asked) < np.inf)}
+    return function("pid", arguments | {"memory": packed}, results)
+
+
+def _interpolated(columns: Expr, levels: Expr, at: Expr) -> Expr:
+    """Along straight lines, with the first and the last column held beyond their levels."""
+    result = columns[:, 0]
+    for i in range(1, levels.numel()):
+        share = clip((at - levels[i - 1]) / (levels[i] - levels[i - 1] + 1e-300), 0, 1)
+        result += share * (columns[:, i] - columns[:, i - 1])
+    return result

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 
 import casadi as ca
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ..codegen.buffers import Buffers, Scalar, parameter, scratch, state

@@ -46,7 +46,7 @@ class News:
     def after(self, setpoint: Expr, pushes: Expr, dead_time: Expr) -> "News":
         """`pushes` are the changes of the drivers that the controller did not choose."""
         moves = setpoint - self.setpoint  # NaN with no setpoint
-        size = ca.sumsqr(ca.if_else(moves == moves, moves, 0)) + ca.sumsqr(pushes)
+        size = ca.sumsqr(ca.if_else(ca.fabs(moves) < ca.inf, moves, 0)) + ca.sumsqr(pushes)
         level = self.level * (1 - 1 / (FADING_STEPS + dead_time)) + size
         return News(setpoint, level, self.background)
 

@@ -9,10 +9,14 @@ from mpcrbf.core.types import Array
 from mpcrbf.estimation.estimator import Estimator
 from mpcrbf.estimation.sensor_checks import REACH, plausible, within_reach
 
+READBACK_LEAP = 2.0
+"""In spreads: over half the tested range."""
+
 
 class DriverBuffers(Buffers):
+    applied_read: Array = state("inputs")
     disturbance_read: Array = state("disturbances")
-    """The last reading, believed or not."""
+    """The last readings, believed or not."""
     out_of_service: Array = state("drivers")
     rejected: Array = state("drivers")
     """1 for each of the inputs, and then of the disturbances."""
@@ -27,25 +31,33 @@ class Drivers:
         self._inputs, self._disturbances = estimator.inputs, estimator.disturbances
         self.names = estimator.inputs.names + estimator.disturbances.names
         self.buffers = own = DriverBuffers(
-            disturbances=len(self._disturbances), drivers=len(self.names)
+            disturbances=len(self._disturbances), inputs=len(self._inputs), drivers=len(self.names)
         )
+        own.applied_read[:] = np.nan
         own.disturbance_read[:] = self._disturbances.centre
         self._bad_inputs, self._bad_disturbances = np.split(own.rejected, [len(self._inputs)])
         self.idle_inputs, self._idle_disturbances = np.split(
             own.out_of_service, [len(self._inputs)]
         )
 
-    def take_applied(self, u: Array | None, limits: Array) -> None:
-        """Without it, the inputs are the last move."""
+    def take_applied(self, u: Array | None, limits: Array, first: bool) -> None:
+        """Without it, the inputs are the last move. One that is far outside its range waits for
+        the next to confirm it, since a readback may drop to zero for a sample."""
         self._bad_inputs[:] = 0.0
         if u is None:
+            self.buffers.applied_read[:] = np.nan
             return
-        last, (low, high) = (
-            self._sample.u,
-            np.where(np.isfinite(limits), limits, self._inputs.range),
+        last, group, read = self._sample.u, self._inputs, self.buffers.applied_read
+        stated = np.where(np.isfinite(limits), limits, last)
+        low, high = (
+            np.min([*group.range, *stated, last], 0),
+            np.max([*group.range, *stated, last], 0),
         )
-        known = np.array([np.minimum(low, last), np.maximum(high, last)])
-        np.copyto(last, u, where=(good := within_reach(self._inputs, u, known)))
+        margin = READBACK_LEAP * group.spread
+        far, far_before = ((each < low - margin) | (each > high + margin) for each in (u, read))
+        possible = within_reach(group, u, np.array([low, high]))
+        read[:] = np.where(possible, u, np.nan)
+        np.copyto(last, u, where=(good := possible & (first | far_before | ~far)))
         self._bad_inputs[:] = ~good & (self.idle_inputs == 0)
 
     def take_disturbances(self, d: Array, first: bool) -> None:
@@ -68,6 +80,7 @@ class Drivers:
 
     def forgive(self) -> None:
         self.buffers.rejected[:] = self.buffers.rejected_steps.value = 0
+        self.buffers.applied_read[:] = np.nan
 
     def rejected(self) -> list[str]:
         return list(compress(self.names, self.buffers.rejected))

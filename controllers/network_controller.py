@@ -14,7 +14,7 @@ from mpcrbf.data.dataset import Dataset
 from mpcrbf.data.window import Window, complete
 from mpcrbf.estimation.estimator import Estimator
 from mpcrbf.estimation.readings import Readings
-from mpcrbf.identification.rough import rough_model
+from mpcrbf.identification.rough import effects_by_dead_time, rough_model
 from mpcrbf.models.dynamics import Dynamics
 from mpcrbf.networks.network import Network
 from mpcrbf.networks.rbf import RBF
@@ -27,6 +27,8 @@ from .supervised import Supervised
 
 CENTRES, RIDGE = 40, 1e-3
 """Of the default network. It has fewer centres where that leaves under four rows for each."""
+LONGEST_DEAD_TIME, CLEAR_EFFECT = 100, 0.03
+"""In samples; and as a share of the variance of the outputs' changes."""
 TRIMMED_ERROR, LARGEST_TRIM, LARGEST_REQUEST = 0.1, 1.0, 10.0
 """In spreads. Only small errors are integrated in full, so a setpoint step winds nothing up."""
 
@@ -155,6 +157,7 @@ def _trained(data: Dataset | Results | Sequence[Results], settings: NetworkSetti
     """Each example is a record, and the outputs that its inputs were meant to reach."""
     lags, lookahead = settings.lags, settings.lookahead
     if isinstance(data, Dataset):
+        _require_past_dead_time(data, lookahead)
         examples = [(data, np.vstack([data.y[lookahead:], np.nan * data.y[:lookahead]]))]
         decay = float(np.exp(-lookahead / float(settings.response)))
     else:
@@ -172,6 +175,16 @@ def _trained(data: Dataset | Results | Sequence[Results], settings: NetworkSetti
     )
     network.fit(*np.hsplit(rows, [-len(inputs)]))
     return Policy(network, decay, rough_model(records))
+
+
+def _require_past_dead_time(data: Dataset, lookahead: int) -> None:
+    """No input moves the outputs that soon, so the network would learn the test, not the plant."""
+    effects = effects_by_dead_time(data, longest=min(LONGEST_DEAD_TIME, len(data) // 4))
+    if effects.max() > max(CLEAR_EFFECT, 3 * effects[:lookahead].max()):
+        raise ValueError(
+            f"The data show a dead time of about {effects.argmax()} samples, but `lookahead` is "
+            f"{lookahead}. Make it longer than that, or use MPC."
+        )
 
 
 def _example(results: Results, teacher: str | None) -> tuple[Dataset, Array]:

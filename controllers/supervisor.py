@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from mpcrbf.codegen.buffers import Buffers, Scalar, copier, state
 from mpcrbf.core.checks import position, vector
 from mpcrbf.core.controller import FINE, ControllerError, Setpoint, Status
-from mpcrbf.core.types import Array, Mask
+from mpcrbf.core.types import Array
 from mpcrbf.estimation.estimator import Estimator
-from mpcrbf.estimation.sensor_checks import within_reach
+from mpcrbf.estimation.sensor_checks import plausible, within_reach
 
 from .drivers import Drivers
 from .law import Law
@@ -36,6 +36,7 @@ class SupervisorBuffers(Buffers):
     inject_failure: Scalar = state()
     awaiting_disturbances: Scalar = state()
     """`reset` is not told the disturbances, so the estimator starts again once they are known."""
+    doubted_outputs: Array = state("outputs")
     start_outputs: Array = state("outputs")
     start_inputs: Array = state("inputs")
     """NaN until they are known."""
@@ -49,7 +50,7 @@ class Supervisor:
         self.estimator, self.law = estimator, law
         self._sample, self._report = estimator.sample, estimator.report
         self._own = SupervisorBuffers(outputs=len(estimator.outputs), inputs=len(estimator.inputs))
-        self._own.start_inputs[:] = np.nan
+        self._own.start_outputs[:] = self._own.start_inputs[:] = np.nan
         self._drivers, self._limiter = Drivers(estimator), Limiter(estimator.sample, law.decision)
         self._monitor, self._limited = Monitor(estimator, self._limiter), self._limiter.buffers
         self._bad_drivers = self._drivers.buffers.rejected_steps
@@ -86,9 +87,14 @@ class Supervisor:
 
     def reset(self, y: ArrayLike, u: ArrayLike) -> None:
         outputs, inputs = self.estimator.outputs, self.estimator.inputs
-        readings = vector(y, outputs.names, "y", finite=False)
-        readings = np.where(self._sample.out_of_service, outputs.centre, readings)
-        self._start(vector(readings, outputs.names, "y"), vector(u, inputs.names, "u"))
+        own, sample = self._own, self._sample
+        readings, start = vector(y, outputs.names, "y", finite=False), vector(u, inputs.names, "u")
+        vector(np.where(sample.out_of_service, 0, readings), outputs.names, "y")
+        sample.y[:], own.start_outputs[:] = readings, np.nan
+        sample.u[:] = sample.u_sent[:] = own.start_inputs[:] = start
+        own.started.value = own.bad_starts.value = 0
+        self.renew_limits()
+        self._start_if_believable()
 
     def set_service(self, names: Sequence[str], out: bool) -> None:
         sample, drivers, outputs = self._sample, self._drivers.buffers, self.estimator.outputs.names
@@ -200,9 +206,8 @@ class Supervisor:
         )
 
     def _rejected(self) -> tuple[str, ...]:
-        outputs = self.estimator.rejected_outputs()
-        if self._own.bad_starts.value:
-            outputs = list(compress(self.estimator.outputs.names, ~self._can_start_from()))
+        doubted = compress(self.estimator.outputs.names, self._own.doubted_outputs)
+        outputs = self.estimator.rejected_outputs() if self._own.started.value else doubted
         return (*outputs, *self._drivers.rejected())
 
     def _aim(self, setpoint: Setpoint) -> None:
@@ -216,12 +221,21 @@ class Supervisor:
         )
         self._setpoint = dict(setpoint) if steady else None
 
-    def _start(self, y: Array, u: Array) -> None:
+    def _start_if_believable(self) -> bool:
+        """A reading that is far out may be a failed sensor's, until it is seen to change."""
+        own, sample, outputs = self._own, self._sample, self.estimator.outputs
+        live = plausible(outputs, sample.y) & (np.abs(sample.y - own.start_outputs) > 0)
+        good = within_reach(outputs, sample.y, outputs.range) | live | (sample.out_of_service > 0)
+        own.start_outputs[:] = np.where(sample.out_of_service, outputs.centre, sample.y)
+        own.doubted_outputs[:] = ~good
+        if good.all():
+            self._start()
+        return bool(good.all())
+
+    def _start(self) -> None:
         own, sample, decision = self._own, self._sample, self.law.decision
-        self.law.check_start(y, u)
-        sample.y[:], sample.d_before[:] = y, sample.d
-        sample.u[:] = sample.u_sent[:] = own.start_inputs[:] = u
-        self.renew_limits()
+        self.law.check_start(own.start_outputs, sample.u)
+        sample.y[:], sample.u_sent[:], sample.d_before[:] = own.start_outputs, sample.u, sample.d
         self.estimator.reset(at_rest=True)
         self.law.reset()
         self._monitor.reset()
@@ -230,7 +244,6 @@ class Supervisor:
         decision.giving_way[:] = decision.used_fallback.value = 0
         own.failed_solves.value = own.bad_starts.value = own.inject_failure.value = 0
         own.started.value, own.awaiting_disturbances.value = 1, self._needs_disturbances
-        own.start_outputs[:] = y
 
     def _update_with(self, disturbance: ArrayLike | None, applied: ArrayLike | None) -> bool:
         """The estimator's update, with the optional signals."""
@@ -241,7 +254,7 @@ class Supervisor:
             if applied is None
             else vector(applied, estimator.inputs.names, "applied", finite=False)
         )
-        self._drivers.take_applied(u, self._bounds.inputs)
+        self._drivers.take_applied(u, self._bounds.inputs, bool(np.isnan(own.start_inputs).any()))
         if not (own.started.value or self._start_from_sample(u is not None)):
             return False
         if self._needs_disturbances:
@@ -254,7 +267,7 @@ class Supervisor:
         return estimator.update(learn=self._drivers.count())
 
     def _start_from_sample(self, has_applied: bool) -> bool:
-        """In place of `reset`. The inputs are held until the readings can be believed."""
+        """Where `reset` has not. The inputs are held until the readings can be believed."""
         own, sample = self._own, self._sample
         if np.isnan(own.start_inputs).any():
             if not has_applied or self._drivers.rejected():
@@ -264,19 +277,8 @@ class Supervisor:
                 )
             own.start_inputs[:] = sample.u
             self.renew_limits()
-        if not self._can_start_from().all():
-            own.bad_starts.value += 1
-            return False
-        readings = sample.y.copy()
-        centre = self.estimator.outputs.centre
-        self._start(np.where(sample.out_of_service, centre, readings), sample.u.copy())
-        return True
-
-    def _can_start_from(self) -> Mask:
-        outputs, sample = self.estimator.outputs, self._sample
-        return np.asarray(
-            within_reach(outputs, sample.y, outputs.range) | (sample.out_of_service > 0)
-        )
+        own.bad_starts.value += 1
+        return self._start_if_believable()
 
     def _poll_compiler(self) -> None:
         for kernels in self.kernels:

@@ -178,3 +178,8 @@ def test_files_from_a_release_that_kept_no_digests_are_replaced(command, tmp_pat
     del report["files"]
     (tmp_path / "tank.json").write_text(json.dumps(report))
     assert command("run tank.py --out .")[0] == 0
+
+
+def test_a_script_that_exits_is_no_success(command, tmp_path):
+    (tmp_path / "tank.py").write_text("raise SystemExit(0)")
+    assert command("check tank.py")[0] == 2

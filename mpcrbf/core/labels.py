@@ -1,6 +1,7 @@
 """Users' arrays: what their labels, masks and units say is never dropped."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -62,12 +63,27 @@ def merged_units(
     """A signal with no unit agrees with any. Two different ones are an error."""
     known = {name.casefold(): unit for name, unit in units.items() if unit}
     for name, unit in others.items():
-        if unit and (first := known.get(name.casefold(), unit)).casefold() != unit.casefold():
+        if unit and not _same_unit(first := known.get(name.casefold(), unit), unit):
             raise ValueError(
                 f"{name} is in {unit} in {other_source}, but in {first} in {source}. Convert one, "
                 "or spell them alike if they are the same unit."
             )
     return dict(units) | {name: unit for name, unit in others.items() if unit}
+
+
+def _same_unit(one: str, other: str) -> bool:
+    """Letter case is only spelling, but for that of mW and MW."""
+    milli_and_mega = {one[0], other[0]} == {"m", "M"} and one[1:] == other[1:]
+    return one.casefold() == other.casefold() and not milli_and_mega
+
+
+def require_same_rows(*tables: Any) -> None:
+    """Rows are paired by position, so the same labels in another order can only be a mistake."""
+    indexes = [table.index for table in tables if hasattr(table, "iloc")]
+    if any(not one.equals(other) and set(one) == set(other) for one, other in pairwise(indexes)):
+        raise ValueError(
+            "The tables have their rows in different orders. Sort them by their index."
+        )
 
 
 def _texts(labels: Any) -> list[str] | None:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.checks import number, require_distinct
-from ..core.labels import column_labels, floats, places_of, share_a_name
+from ..core.labels import column_labels, floats, places_of, require_same_rows, share_a_name
 from ..core.types import Array
 from .window import Counts, Window
 
@@ -37,6 +37,7 @@ class Dataset:
         time_unit: str = "",
         notes: Sequence[str] = (),
     ) -> None:
+        require_same_rows(u, y, d)
         self.u, self.inputs = _columns(u, inputs, "u")
         self.y, self.outputs = _columns(y, outputs, "y")
         self.d, self.disturbances = _columns(

@@ -30,7 +30,7 @@ NOISE_FREE = 1e-7
 """A sensor with less variance is a simulated one, and may repeat itself exactly."""
 FINE_RESOLUTION = 1.5
 """In deviations of its noise. A sensor that resolves this does not repeat itself for long."""
-REPEATED_JUMP = 1.0
+REPEATED_JUMP = 0.5
 """In spreads. From a coarser sensor, a jump of this size may be true although it repeats."""
 REACH = 10.0
 """In spreads: how far beyond its known range a signal may plausibly be, or else its own size."""

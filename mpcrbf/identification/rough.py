@@ -17,7 +17,7 @@ from .assembly import QUIETEST_SENSOR, resolution_of
 from .populations.fit import MEDIAN_SIZE
 from .records import reading_intervals
 
-SLOWEST_POLE = 0.999
+SLOWEST_POLE, MOST_ROWS = 0.999, 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,3 +74,17 @@ def rough_model(records: Sequence[Dataset]) -> FirstOrder:
 
 def _at_rest(y: Array, u: Array, d: Array) -> Array:
     return np.append(y, u)
+
+
+def effects_by_dead_time(data: Dataset, longest: int) -> Array:
+    """For each dead time from 0: what share of the outputs' next change the inputs then explain."""
+    y, u = ((v - np.nanmean(v, axis=0)) / (np.nanstd(v, axis=0) + 1e-300) for v in (data.y, data.u))
+    y, u = np.nan_to_num(y[:MOST_ROWS]), np.nan_to_num(u[:MOST_ROWS])
+    now, following = y[longest:-1], y[longest + 1 :]
+
+    def unexplained(x: Array) -> float:
+        return float(np.sum((following - x @ np.linalg.lstsq(x, following)[0]) ** 2))
+
+    delayed = (u[longest - delay : len(u) - 1 - delay] for delay in range(longest + 1))
+    left = np.array([unexplained(np.hstack([now, each])) for each in delayed])
+    return np.asarray(1 - left / (unexplained(now) + 1e-300))

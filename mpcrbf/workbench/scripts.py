@@ -66,7 +66,7 @@ def blaming(script: Path) -> Iterator[None]:
     except SyntaxError as error:
         where = f"{error.filename}, line {error.lineno}:\n    {(error.text or '').strip()}"
         raise ScriptError(f"{where}\nSyntaxError: {error.msg}") from error
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # or a script's `exit(0)` would pass for success
         if not (where := blamed_line(error, script)):
             raise
         raise ScriptError(f"{where}\n{type(error).__name__}: {error}") from error

@@ -21,15 +21,17 @@ Terms = dict[str, str]
 Bounds = dict[str, tuple[float, float]]
 LISTED_CHANGES = 40
 """A schedule with more is described by its statistics."""
-PROBE_SAMPLES, PROBE_SIZE = (3, 10, 30), 0.02
-"""When a plant's step response is noted, and the step as a share of the input's range."""
+PROBES, PROBE_SAMPLES = {"small": 0.02, "large": -0.2}, (3, 12)
+"""Steps of all inputs, as shares of their ranges, and when the response is noted."""
 NUMBER = re.compile(r"(?<![\w.])(-?\d+\.?\d*(?:e[-+]\d+)?)")
 SAME = 1e-6
 """Numbers this close, as a share, differ by no more than another machine's rounding."""
 
 
 def terms_of(scenario: Scenario) -> Terms:
-    return scored_by(scenario) | dict(_plant(scenario.plant)) | dict(_events(scenario))
+    return scored_by(scenario) | dict(
+        [*_plant(scenario.plant), *_responses(scenario), *_events(scenario)]
+    )
 
 
 def scored_by(scenario: Scenario) -> Terms:
@@ -80,22 +82,41 @@ def _plant(plant: Plant) -> Iterator[tuple[str, str]]:
         yield f"noise of {signal.name}", _listed([signal.noise])
     if plant.measured:
         yield "set of measured disturbances", ", ".join(sorted(plant.measured))
-    if isinstance(plant, EquationPlant):  # another simulator may not repeat itself
-        with contextlib.suppress(PlantError):
-            responses = zip(plant.outputs, _step_response(plant).T, strict=True)
-            yield from ((f"step response of {s.name}", _listed(y)) for s, y in responses)
-    else:
+    if not isinstance(plant, EquationPlant):
         yield "plant", type(plant).__name__
 
 
-def _step_response(plant: Plant) -> Array:
-    """To a small step of all inputs. It stands for the equations, which have no text to compare."""
-    spans, nominal = np.diff(plant.input_limits, axis=0)[0], plant.nominal_input
-    u = nominal + PROBE_SIZE * np.where(np.isfinite(spans), spans, np.abs(nominal) + 1)
+def _responses(scenario: Scenario) -> Iterator[tuple[str, str]]:
+    """To steps of the inputs and the disturbances. They stand for the equations, which have no text
+    to compare. A simulator that does not repeat itself cannot be pinned so."""
+    plant = scenario.plant
+    spans, u, p = (
+        np.diff(plant.input_limits, axis=0)[0],
+        plant.nominal_input,
+        plant.nominal_parameters,
+    )
+    spans = np.where(np.isfinite(spans), spans, np.abs(u) + 1)
+    steps = {
+        f"{size} step": ((u + share * spans).clip(*plant.input_limits), p)
+        for size, share in PROBES.items()
+    }
+    loads = scenario.conditions(plant, np.random.default_rng(0)).parameters
+    for i, name in enumerate(names_of(plant.parameters)):
+        if name in scenario.disturbances:
+            furthest = loads[np.abs(loads[:, i] - p[i]).argmax(), i]
+            steps[f"step of {name}"] = u, np.where(np.arange(len(p)) == i, furthest, p)
+    for title, step in steps.items():
+        with contextlib.suppress(PlantError):
+            if np.array_equal(response := _response(plant, *step), _response(plant, *step)):
+                for signal, y in zip(plant.outputs, response.T, strict=True):
+                    yield f"response of {signal.name} to a {title}", _listed(y)
+
+
+def _response(plant: Plant, u: Array, p: Array) -> Array:
     x, step, rows = plant.start()[0], plant.stepper(), []
     for _ in range(plant.delay + PROBE_SAMPLES[-1]):
-        x, y = step(x, u, plant.nominal_parameters)
-        rows.append(y.copy())
+        x, y = step(x, u.copy(), p.copy())
+        rows.append(np.array(y, dtype=float))
     return np.asarray(np.array(rows)[plant.delay + np.array(PROBE_SAMPLES) - 1].round(12))
 
 

@@ -143,3 +143,28 @@ def test_a_signal_goes_out_and_comes_back_without_a_bump(column, kind, name):
 def test_an_unknown_signal_cannot_be_taken_out(lag):
     with pytest.raises(ValueError, match="Known: 'y', 'u'"):
         lag(MPC).take_out("T")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_applied_far_outside_the_range_waits_for_the_next_to_confirm_it(lag, kind):
+    controller = lag(kind, rate_limits={"u": 0.01})
+    controller.reset([0.3], [0.3])
+    moves = [controller.step([0.3], {"y": 0.3}, applied=[u])[0] for u in (-4, 0.3, -4, -4)]
+    assert moves == pytest.approx([0.3, 0.3, 0.3, -3.99], abs=0.0101)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_reset_on_a_failed_sensor_waits_for_a_believable_reading(lag, kind):
+    controller = lag(kind)
+    controller.reset([-99], [0.3])
+    assert controller.step([-99], {"y": 0.3}) == [0.3]
+    assert controller.status.rejected == ("y",)
+    assert controller.step([0.3], {"y": 0.3}) == pytest.approx([0.3], abs=0.02)
+    assert controller.status.ok
+
+
+def test_a_network_that_looks_ahead_less_than_the_dead_time_is_refused(arx_data):
+    data = arx_data([0] * 31 + [0.1], [1, -0.9], hold=25)
+    with pytest.raises(ValueError, match="dead time of about 30 samples"):
+        NetworkController(data)
+    assert NetworkController(data, lookahead=35).settings["lookahead"] == 35

@@ -78,3 +78,10 @@ def test_records_whose_units_disagree_are_refused(log, model):
     with pytest.raises(ValueError, match="temp is in degF in the data, but in degC in the model"):
         model.simulate(fahrenheit)
     assert (model.simulate(celsius) == model.simulate(unknown)).all()
+
+
+def test_milli_is_not_mega_and_rows_in_another_order_are_refused(log):
+    with pytest.raises(ValueError, match="in MW in experiment 2, but in mW"):
+        identify([Dataset(log[INPUTS], log[OUTPUTS], units={"steam": u}) for u in ("mW", "MW")])
+    with pytest.raises(ValueError, match="different orders"):
+        Dataset(log[INPUTS], log[OUTPUTS][::-1])

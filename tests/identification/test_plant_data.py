@@ -218,3 +218,21 @@ def test_feedback_is_seen_under_a_large_dither_and_does_not_pass_for_a_lead():
     model = identify(Dataset(u, y[:-1]), effort=0)
     assert not model.lead
     assert "as under feedback" in " ".join(model.notes)
+
+
+@pytest.mark.parametrize("second_input", [False, True])
+def test_an_integrator_learned_with_no_load_still_rejects_one_without_offset(second_input):
+    """A level with a pump, and perhaps a second input whose effect settles."""
+    rng = np.random.default_rng(1)
+    u = np.repeat(rng.uniform(-1, 1, (60, 2)), 15, axis=0)[:, : 1 + second_input]
+    y = lfilter([0, 0.05], [1, -1], u[:, 0]) + second_input * lfilter([0, 0.2], [1, -0.7], u[:, -1])
+    mpc = MPC(identify(Dataset(u, rng.normal(y, 0.01)), effort=0))
+    mpc.reset([0], 0 * u[0])
+    level = settling = 0.0
+    for _ in range(400):
+        move = mpc.step([level + settling], {"y": 0})
+        level, settling = (
+            level + 0.05 * (move[0] + 0.5),
+            second_input * (0.7 * settling + 0.2 * move[-1]),
+        )
+    assert level + settling == pytest.approx(0, abs=0.005)

@@ -159,7 +159,7 @@ def eventful(cstr_model, tmp_path_factory):
         ({"faults": []}, "faults was kind missing start 3 and is absent"),
         ({"uncertain": {"k0": 0.001}}, "uncertainty of k0 was 0.01 and is 0.001"),
         ({"plant": CoolantCSTR(noise=1e-4)}, "noise of CA was 0.00025 and is 0.0001"),
-        ({"plant": CoolantCSTR(k0=7.1e10)}, "step response of CA was"),
+        ({"plant": CoolantCSTR(k0=7.1e10)}, "response of CA to a step of T0 was"),
     ],
 )
 def test_an_easier_experiment_fails_and_says_what_changed(eventful, changes, said):

@@ -27,7 +27,7 @@ class ChannelRungs:
 
 def linear_fit(records: list[Scaled], request: Request, output: int) -> ChannelFit:
     search = _search(records, request, output)
-    return search.linear(search.first())
+    return search.with_load_behind_slow_lag(search.linear(search.first()))
 
 
 def shows_lead(records: list[Scaled], request: Request, found: tuple[int, ChannelFit]) -> bool:

@@ -81,6 +81,15 @@ class ChannelSearch:
         ]
         return self._climb(bent, [*steps, self._input_curves, moves.output_curve])
 
+    def with_load_behind_slow_lag(self, fit: ChannelFit) -> ChannelFit:
+        """A test with no load cannot show where one enters. A controller that looks for it after a
+        slow lag rejects one at the inputs slowly, and on an integrator never. So unless the data
+        clearly object, the load passes through that lag."""
+        if (shared := moves.shared_slow_lag(fit.structure)) is None:
+            return fit
+        allowed = fit.bic + fit.price * (2 + len(shared.channels)) + NOTICEABLE * fit.rows
+        return trial if (trial := self.fitted(shared)) and trial.bic < allowed else fit
+
     def unstable(self, stable: ChannelFit) -> ChannelFit:
         """With its poles set free. It is `stable` itself unless they clearly leave the circle."""
         free = replace(stable.structure.reflections, low=-np.inf, high=np.inf)

@@ -111,3 +111,5 @@ def _reviews(model: ModelContents) -> None:
     for channel in model.review.channels:
         known = 0 <= channel.output < outputs and 0 <= channel.driver < drivers
         require(known, "a channel joins unknown signals")
+        shapes = channel.gain.shape, channel.dead_time.shape, channel.response.shape
+        require(shapes == ((3,), (3,), (3, len(channel.samples))), "a channel lacks an interval")

@@ -14,7 +14,6 @@ from mpcrbf.core.checks import position, vector
 from mpcrbf.core.controller import FINE, ControllerError, Setpoint, Status
 from mpcrbf.core.types import Array
 from mpcrbf.estimation.estimator import Estimator
-from mpcrbf.estimation.sensor_checks import plausible, within_reach
 
 from .drivers import Drivers
 from .law import Law
@@ -22,6 +21,7 @@ from .limits import Bounds, Limiter
 from .monitor import Monitor
 from .setpoints import setpoint_table
 from .settings import Settings
+from .start import Start
 
 UNWRITTEN = 0x7FF8_0000_0000_0BAD
 """The bits of a NaN that no arithmetic makes. Left in `wanted`, it tells a law that wrote nothing
@@ -29,17 +29,9 @@ from one whose numbers failed, at no cost to the usual step."""
 
 
 class SupervisorBuffers(Buffers):
-    started: Scalar = state()
     failed_solves: Scalar = state()
-    bad_starts: Scalar = state()
-    """Steps in a row with no move, and with no believable signals to start from."""
+    """Steps in a row with no move."""
     inject_failure: Scalar = state()
-    awaiting_disturbances: Scalar = state()
-    """`reset` is not told the disturbances, so the estimator starts again once they are known."""
-    doubted_outputs: Array = state("outputs")
-    start_outputs: Array = state("outputs")
-    start_inputs: Array = state("inputs")
-    """NaN until they are known."""
     any_out_of_service: Scalar = state()
 
 
@@ -49,8 +41,11 @@ class Supervisor:
     def __init__(self, estimator: Estimator, law: Law, settings: Settings) -> None:
         self.estimator, self.law = estimator, law
         self._sample, self._report = estimator.sample, estimator.report
-        self._own = SupervisorBuffers(outputs=len(estimator.outputs), inputs=len(estimator.inputs))
-        self._own.start_outputs[:] = self._own.start_inputs[:] = np.nan
+        self._own, self._start = SupervisorBuffers(), Start(estimator)
+        self._started, self._bad_starts = (
+            self._start.buffers.found,
+            self._start.buffers.steps_waited,
+        )
         self._drivers, self._limiter = Drivers(estimator), Limiter(estimator.sample, law.decision)
         self._monitor, self._limited = Monitor(estimator, self._limiter), self._limiter.buffers
         self._bad_drivers = self._drivers.buffers.rejected_steps
@@ -59,7 +54,7 @@ class Supervisor:
         self._remember_sent = copier(self._limited.move, self._sample.u_sent)
         self._needs_disturbances = len(estimator.disturbances) > 0
         self.buffers = [self._own, self._limited, self._drivers.buffers, *self._monitor.buffers]
-        self.buffers += [*estimator.buffers, *law.buffers]
+        self.buffers += [self._start.buffers, *estimator.buffers, *law.buffers]
         self.kernels = [*estimator.kernels, *law.kernels]
         self._y_shape, self._interpreted = self._sample.y.shape, True
         self.configure(settings)
@@ -70,43 +65,40 @@ class Supervisor:
         for name in () if self.law.keeps_output_limits else settings.limits or ():
             if name in outputs.names:
                 raise ValueError(f"This controller cannot keep a limit on {name!r}. Use MPC.")
-        self._bounds, self._patience, self._on_failure = (
-            bounds,
-            settings.patience,
-            settings.on_failure,
-        )
+        self._patience, self._on_failure = settings.patience, settings.on_failure
+        self._bounds = bounds
+        self._drivers.allow(bounds.inputs)
         self.renew_limits()
 
     def renew_limits(self) -> None:
         """Those in force follow from the settings, the start, and what is out of service."""
         idle = self._drivers.idle_inputs > 0, self._sample.out_of_service > 0
-        bounds = self._bounds.holding(self._own.start_inputs).without(*idle)
+        bounds = self._bounds.holding(self._start.buffers.inputs).without(*idle)
         self._limiter.configure(bounds)
         self.law.limit(bounds)
         self._setpoint: Setpoint | None = None
 
     def reset(self, y: ArrayLike, u: ArrayLike) -> None:
         outputs, inputs = self.estimator.outputs, self.estimator.inputs
-        own, sample = self._own, self._sample
-        readings, start = vector(y, outputs.names, "y", finite=False), vector(u, inputs.names, "u")
+        sample, readings = self._sample, vector(y, outputs.names, "y", finite=False)
         vector(np.where(sample.out_of_service, 0, readings), outputs.names, "y")
-        sample.y[:], own.start_outputs[:] = readings, np.nan
-        sample.u[:] = sample.u_sent[:] = own.start_inputs[:] = start
-        own.started.value = own.bad_starts.value = 0
+        sample.u[:], sample.y[:] = vector(u, inputs.names, "u"), readings
+        self._drivers.forgive()
+        self._start.begin()
         self.renew_limits()
-        self._start_if_believable()
+        self._try_to_start()
 
     def set_service(self, names: Sequence[str], out: bool) -> None:
         sample, drivers, outputs = self._sample, self._drivers.buffers, self.estimator.outputs.names
-        flags = np.append(sample.out_of_service, drivers.out_of_service)
+        flags = np.append(sample.out_of_service, drivers.idle)
         flags[[position(name, outputs + self._drivers.names) for name in names]] = out
-        sample.out_of_service[:], drivers.out_of_service[:] = np.split(flags, [len(outputs)])
+        sample.out_of_service[:], drivers.idle[:] = np.split(flags, [len(outputs)])
         self._own.any_out_of_service.value = bool(flags.any())
         self.renew_limits()
 
     @property
     def out_of_service(self) -> tuple[str, ...]:
-        flags = *self._sample.out_of_service, *self._drivers.buffers.out_of_service
+        flags = *self._sample.out_of_service, *self._drivers.buffers.idle
         return tuple(compress(self.estimator.outputs.names + self._drivers.names, flags))
 
     def step(
@@ -131,7 +123,7 @@ class Supervisor:
         if (
             applied is None
             and disturbance is None
-            and own.started.value
+            and self._started.value
             and not self._needs_disturbances
         ):
             if self._bad_drivers.value:
@@ -200,14 +192,12 @@ class Supervisor:
 
     def _rejecting(self) -> bool:
         return bool(
-            self._report.rejected_steps.value
-            or self._bad_drivers.value
-            or self._own.bad_starts.value
+            self._report.rejected_steps.value or self._bad_drivers.value or self._bad_starts.value
         )
 
     def _rejected(self) -> tuple[str, ...]:
-        doubted = compress(self.estimator.outputs.names, self._own.doubted_outputs)
-        outputs = self.estimator.rejected_outputs() if self._own.started.value else doubted
+        doubted = self._start.doubted_outputs()
+        outputs = self.estimator.rejected_outputs() if self._started.value else doubted
         return (*outputs, *self._drivers.rejected())
 
     def _aim(self, setpoint: Setpoint) -> None:
@@ -216,69 +206,46 @@ class Supervisor:
             table[:, self._sample.out_of_service > 0] = np.nan
         self._sample.setpoint[:] = table[0]
         self.law.aim(table)
-        steady = type(setpoint) is dict and all(
-            isinstance(v, float | int) for v in setpoint.values()
-        )
-        self._setpoint = dict(setpoint) if steady else None
+        steady = all(isinstance(value, float | int) for _, value in setpoint.items())
+        self._setpoint = dict(setpoint.items()) if steady else None
 
-    def _start_if_believable(self) -> bool:
-        """A reading that is far out may be a failed sensor's, until it is seen to change."""
-        own, sample, outputs = self._own, self._sample, self.estimator.outputs
-        live = plausible(outputs, sample.y) & (np.abs(sample.y - own.start_outputs) > 0)
-        good = within_reach(outputs, sample.y, outputs.range) | live | (sample.out_of_service > 0)
-        own.start_outputs[:] = np.where(sample.out_of_service, outputs.centre, sample.y)
-        own.doubted_outputs[:] = ~good
-        if good.all():
-            self._start()
-        return bool(good.all())
-
-    def _start(self) -> None:
-        own, sample, decision = self._own, self._sample, self.law.decision
-        self.law.check_start(own.start_outputs, sample.u)
-        sample.y[:], sample.u_sent[:], sample.d_before[:] = own.start_outputs, sample.u, sample.d
-        self.estimator.reset(at_rest=True)
+    def _try_to_start(self) -> bool:
+        own, start, decision = self._own, self._start, self.law.decision
+        if not start.believes_readings():
+            return False
+        self._sample.y[:] = start.buffers.outputs
+        self.law.check_start(self._sample.y, self._sample.u)
+        start.reset_estimator()
         self.law.reset()
         self._monitor.reset()
-        self._drivers.forgive()
         self._wanted_bits[:] = UNWRITTEN
         decision.giving_way[:] = decision.used_fallback.value = 0
-        own.failed_solves.value = own.bad_starts.value = own.inject_failure.value = 0
-        own.started.value, own.awaiting_disturbances.value = 1, self._needs_disturbances
+        own.failed_solves.value = own.inject_failure.value = self._bad_starts.value = 0
+        self._started.value = 1
+        return True
 
     def _update_with(self, disturbance: ArrayLike | None, applied: ArrayLike | None) -> bool:
-        """The estimator's update, with the optional signals."""
-        own, sample, estimator = self._own, self._sample, self.estimator
-        d = estimator.read_disturbances(disturbance)
-        u = (
-            None
-            if applied is None
-            else vector(applied, estimator.inputs.names, "applied", finite=False)
-        )
-        self._drivers.take_applied(u, self._bounds.inputs, bool(np.isnan(own.start_inputs).any()))
-        if not (own.started.value or self._start_from_sample(u is not None)):
-            return False
-        if self._needs_disturbances:
-            self._drivers.take_disturbances(d, first := own.awaiting_disturbances.value > 0)
-            if first:
-                readings = sample.y.copy()
-                sample.y[:], sample.d_before[:] = own.start_outputs, sample.d
-                estimator.reset(at_rest=True)
-                sample.y[:], own.awaiting_disturbances.value = readings, 0
-        return estimator.update(learn=self._drivers.count())
-
-    def _start_from_sample(self, has_applied: bool) -> bool:
-        """Where `reset` has not. The inputs are held until the readings can be believed."""
-        own, sample = self._own, self._sample
-        if np.isnan(own.start_inputs).any():
-            if not has_applied or self._drivers.rejected():
+        """The estimator's update, with the optional signals, and before the start is found."""
+        estimator, start, inputs = self.estimator, self._start, self.estimator.inputs.names
+        d, awaiting = estimator.read_disturbances(disturbance), start.buffers.awaiting_disturbances
+        u = None if applied is None else vector(applied, inputs, "applied", finite=False)
+        first = not start.knows_inputs
+        believed = self._drivers.take(u, d, first, first or awaiting.value > 0)
+        if first:
+            if u is None or set(inputs) & set(self._drivers.rejected()):
                 raise ValueError(
                     "The controller does not know where the inputs stand. Call `reset(y, u)` "
                     "first, or give the first step believable inputs as `applied`."
                 )
-            own.start_inputs[:] = sample.u
+            start.begin()
             self.renew_limits()
-        own.bad_starts.value += 1
-        return self._start_if_believable()
+        if not (self._started.value or self._try_to_start()):
+            self._bad_starts.value += 1
+            return False
+        if awaiting.value:
+            start.reset_estimator()
+            awaiting.value = 0
+        return estimator.update(learn=believed)
 
     def _poll_compiler(self) -> None:
         for kernels in self.kernels:
@@ -291,7 +258,7 @@ class Supervisor:
         self._wanted_bits[:] = UNWRITTEN  # or the law's next answer could pass this off as its own
 
     def _hold(self) -> None:
-        self._send(self.estimator.inputs_to_hold() if self._own.started.value else self._sample.u)
+        self._send(self.estimator.inputs_to_hold() if self._started.value else self._sample.u)
 
     def _require_answer(self, solved: bool | None) -> None:
         if solved is None:
@@ -318,7 +285,7 @@ class Supervisor:
     def _check_patience(self) -> None:
         """Once it has run out, the user's handler chooses the move. Without one, this raises."""
         own, estimator = self._own, self.estimator
-        counts = own.failed_solves, own.bad_starts, self._bad_drivers, self._report.rejected_steps
+        counts = own.failed_solves, self._bad_starts, self._bad_drivers, self._report.rejected_steps
         steps = max(each.value for each in counts)
         if steps <= self._patience:
             return

@@ -49,12 +49,12 @@ def plausible(group: SignalGroup, values: Array) -> Mask:
     return np.asarray(np.abs(values - group.centre) < IMPOSSIBLE * group.spread)
 
 
-def within_reach(group: SignalGroup, values: Array, known_range: Array) -> Mask:
+def within_reach(values: Expr, centre: Expr, spread: Expr, low: Expr, high: Expr) -> Expr:
     """A stricter test, for a value that no model can check. A valve may well be shut, although its
-    test kept it near 50, but it is not at -999."""
-    low, high = known_range + np.outer([-1, 1], np.maximum(REACH * group.spread, abs(group.centre)))
-    bounded = np.isfinite(high - low)
-    return np.asarray((low <= values) & (values <= high) & (bounded | plausible(group, values)))
+    test kept it near 50, but it is not at -999. Without a known range, it is the same test."""
+    reach = ca.fmax(REACH * spread, ca.fabs(centre))
+    bounded, possible = ca.fabs(high - low) < np.inf, ca.fabs(values - centre) < IMPOSSIBLE * spread
+    return (low - reach <= values) * (values <= high + reach) * ca.logic_or(bounded, possible)
 
 
 def keep_plausible(kept: Array, values: Array, group: SignalGroup) -> bool:

@@ -1,7 +1,7 @@
 """Adaptation and tightened limits on three reactors: `python robustness.py [seeds] [study ...]`."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -170,7 +170,9 @@ def loads(case, model, seeds):
 
 
 def steady_gain(model, u):
-    """In spreads, over half a spread of each input either way."""
+    """In spreads, over half a spread of each input either way, without the load of the moment."""
+    narx = replace(model.dynamics.narx, offset=0 * model.dynamics.narx.offset)
+    model = replace(model, dynamics=replace(model.dynamics, narx=narx))
     inputs, outputs = model.dynamics.inputs, model.dynamics.outputs
     steps = np.diag(inputs.spread / 2)
     return (

@@ -26,7 +26,7 @@ CLEARANCE = 20.0
 """How many times larger than the load's innovations the news must be."""
 LOAD_MEMORY = 30.0
 """A load's innovations run on for about this many samples, so each is worth that much less."""
-BACKGROUND_RATE, LARGEST_RISE = 0.1, 6.0
+BACKGROUND_RATE, LARGEST_RISE = 0.05, 8.0
 """The background follows what lasts, and not a burst such as a wrong model's ringing."""
 USUAL_POWER = 2.0
 """Of the innovations with no load, over the variance of the noise."""

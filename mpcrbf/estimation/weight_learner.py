@@ -4,7 +4,7 @@
 
 Its guards: e is limited; P is only ever drawn back toward its prior, so it cannot wind up; and
 weights that predict worse than the trained ones retreat to them. The rates are empirical, from
-drifts of the three plants in benchmarks/robustness.py.
+drifts and loads on the three plants in benchmarks/robustness.py.
 """
 
 import math

@@ -29,9 +29,12 @@ SAME = 1e-6
 
 
 def terms_of(scenario: Scenario) -> Terms:
-    return scored_by(scenario) | dict(
-        [*_plant(scenario.plant), *_responses(scenario), *_events(scenario)]
+    """What differs from one reading of it to the next, as a random schedule does, is not pinned."""
+    first, second = (
+        dict([*_plant(scenario.plant), *_responses(scenario), *_events(scenario)]) for _ in range(2)
     )
+    pinned = {name: text if second.get(name) == text else "random" for name, text in first.items()}
+    return scored_by(scenario) | pinned
 
 
 def scored_by(scenario: Scenario) -> Terms:
@@ -88,13 +91,9 @@ def _plant(plant: Plant) -> Iterator[tuple[str, str]]:
 
 def _responses(scenario: Scenario) -> Iterator[tuple[str, str]]:
     """To steps of the inputs and the disturbances. They stand for the equations, which have no text
-    to compare. A simulator that does not repeat itself cannot be pinned so."""
+    to compare."""
     plant = scenario.plant
-    spans, u, p = (
-        np.diff(plant.input_limits, axis=0)[0],
-        plant.nominal_input,
-        plant.nominal_parameters,
-    )
+    u, p, spans = plant.nominal_input, plant.nominal_parameters, np.ptp(plant.input_limits, axis=0)
     spans = np.where(np.isfinite(spans), spans, np.abs(u) + 1)
     steps = {
         f"{size} step": ((u + share * spans).clip(*plant.input_limits), p)
@@ -107,9 +106,8 @@ def _responses(scenario: Scenario) -> Iterator[tuple[str, str]]:
             steps[f"step of {name}"] = u, np.where(np.arange(len(p)) == i, furthest, p)
     for title, step in steps.items():
         with contextlib.suppress(PlantError):
-            if np.array_equal(response := _response(plant, *step), _response(plant, *step)):
-                for signal, y in zip(plant.outputs, response.T, strict=True):
-                    yield f"response of {signal.name} to a {title}", _listed(y)
+            for signal, y in zip(plant.outputs, _response(plant, *step).T, strict=True):
+                yield f"response of {signal.name} to a {title}", _listed(y)
 
 
 def _response(plant: Plant, u: Array, p: Array) -> Array:

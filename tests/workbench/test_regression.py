@@ -203,3 +203,10 @@ def test_a_requirement_that_cannot_be_measured_is_not_met(eventful):
     assert "has no overshoot" in scenario.run().unmet[0]
     ended = eventful[0].replace(faults=[Fault("missing", 0, 4)], requirements={"violations": 0})
     assert "did not finish" in ended.run().unmet[0]
+
+
+def test_a_random_schedule_is_no_change(eventful, tmp_path):
+    rng = np.random.default_rng(0)
+    scenario = eventful[0].replace(disturbances={"T0": lambda t: rng.normal(350, 1e-3)})
+    check(scenario, tmp_path / "b.json", update=True, seeds=2, workers=1)
+    assert check(scenario, tmp_path / "b.json", workers=1).passed

@@ -8,7 +8,7 @@ A model is at fault when an output strays from its setpoint, and either
 """
 
 import functools
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import casadi as ca
 import numpy as np
@@ -93,7 +93,7 @@ class Monitor:
 
 
 def _packing(outputs: int) -> Packing[Course]:
-    return Packing(Course, **{field.name: outputs for field in fields(Course)})
+    return Packing.alike(Course, outputs)
 
 
 @functools.cache

@@ -34,7 +34,7 @@ class PredictiveSettings(Settings):
 
     def output_weights(self, outputs: SignalGroup) -> Array:
         """In the signals' units. By default an error of one spread costs 1."""
-        return numbers_by_name(self.weights, outputs, outputs.spread**-2, "weights")
+        return numbers_by_name(self.weights, outputs.names, outputs.spread**-2, "weights")
 
 
 P = TypeVar("P", bound=PredictiveSettings)

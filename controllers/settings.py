@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from mpcrbf.core.checks import by_name, count, number, position
 from mpcrbf.core.controller import Status
-from mpcrbf.core.scaling import SignalGroup
 from mpcrbf.core.types import Array, Limit
 
 Handler = Callable[[Status], ArrayLike | Sequence[str] | None]
@@ -47,11 +46,11 @@ class Settings:
 
 
 def numbers_by_name(
-    values: ByName | None, group: SignalGroup, default: Array, what: str, least: float = 0
+    values: ByName | None, names: Sequence[str], default: Array, what: str, least: float = 0
 ) -> Array:
     result = default.copy()
     for name, value in by_name(values, what).items():
-        result[position(name, group.names)] = number(value, f"{what}[{name!r}]", least=least)
+        result[position(name, names)] = number(value, f"{what}[{name!r}]", least=least)
     return result
 
 

@@ -4,12 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mpcrbf.core.checks import by_name, number, position
-from mpcrbf.core.system import QUIET_SHARE, System
+from mpcrbf.core.system import QUIET_SHARE, QUIETEST_SENSOR, System
 from mpcrbf.core.types import Array
 from mpcrbf.models.dynamics import Dynamics
 
-from .settings import ByName
+from .settings import ByName, numbers_by_name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +31,9 @@ class Uncertainty:
         sensor = self._variances("sensor", outputs.names, outputs.spread, noise.sensor)
         load_scale = outputs.spread * noise.gain * np.sqrt(QUIET_SHARE)
         drift = self._variances("load", outputs.names, load_scale, noise.drift)
-        system = replace(system, noise=replace(noise, sensor=sensor.clip(1e-10), drift=drift))
+        system = replace(
+            system, noise=replace(noise, sensor=sensor.clip(QUIETEST_SENSOR), drift=drift)
+        )
         if not (self.start or self.process):
             return system
         if (scale := dynamics.true_state_scale) is None:
@@ -44,8 +45,5 @@ class Uncertainty:
         return replace(system, start_variance=start, state_noise=process)
 
     def _variances(self, kind: str, names: tuple[str, ...], scale: Array, default: Array) -> Array:
-        result = default.copy()
-        for name, deviation in by_name(getattr(self, kind), kind).items():
-            at = position(name, names)
-            result[at] = (number(deviation, f"{kind}[{name!r}]", least=0) / scale[at]) ** 2
-        return result
+        stated = numbers_by_name(getattr(self, kind), names, np.full(len(names), np.nan), kind)
+        return np.where(np.isnan(stated), default, (stated / scale) ** 2)

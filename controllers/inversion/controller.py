@@ -82,7 +82,7 @@ class Inversion(Predictive[InversionSettings, InversionLaw]):
             lookahead = lookahead or first_clear_effect(responses, system)
             gains = responses[min(lookahead, len(responses)) - 1]
             damping = MOVE_SHARE * (weights * outputs.spread**2) @ gains**2 / inputs.spread**2
-        move_weights = numbers_by_name(settings.move_weights, inputs, damping, "move_weights")
+        move_weights = numbers_by_name(settings.move_weights, inputs.names, damping, "move_weights")
         return replace(
             settings,
             lookahead=lookahead,

@@ -98,7 +98,9 @@ class InversionLaw(Law):
     def _configure(self, settings: InversionSettings) -> None:
         inputs, outputs, tuning = self._system.inputs, self._system.outputs, self._tuning
         weights = settings.output_weights(outputs) * outputs.spread**2
-        moves = numbers_by_name(settings.move_weights, inputs, 0 * inputs.spread, "move_weights")
+        moves = numbers_by_name(
+            settings.move_weights, inputs.names, 0 * inputs.spread, "move_weights"
+        )
         size = weights.max() or 1.0
         self._weights = weights / size
         tuning.move_weight[:] = moves * inputs.spread**2 / size + 1e-10  # never singular

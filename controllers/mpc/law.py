@@ -65,9 +65,13 @@ class MPCLaw(Law):
         weights = settings.output_weights(outputs) * outputs.spread**2
         move_weights = settings.input_move_weights(inputs) * inputs.spread**2
         no_targets = np.full(len(inputs), np.nan)
-        targets = numbers_by_name(settings.targets, inputs, no_targets, "targets", least=-np.inf)
+        targets = numbers_by_name(
+            settings.targets, inputs.names, no_targets, "targets", least=-np.inf
+        )
         default = TARGET_WEIGHT * (weights.max() or 1.0) * inputs.spread**-2
-        target_weights = numbers_by_name(settings.target_weights, inputs, default, "target_weights")
+        target_weights = numbers_by_name(
+            settings.target_weights, inputs.names, default, "target_weights"
+        )
         penalties = PENALTY * PENALTY_PER_RANK ** settings.ranks(outputs)
 
         # Only ratios matter, so the largest weight becomes 1 and the penalties keep their rank.

@@ -81,7 +81,7 @@ class MPCSettings(PredictiveSettings):
 
     def input_move_weights(self, inputs: SignalGroup) -> Array:
         default = MOVE_WEIGHT * inputs.spread**-2
-        return numbers_by_name(self.move_weights, inputs, default, "move_weights")
+        return numbers_by_name(self.move_weights, inputs.names, default, "move_weights")
 
     def free_moves(self, horizon: int) -> Array:
         """1 at each step where the input may move."""

@@ -6,7 +6,7 @@ The integral stops while the input is held back by a limit, and follows a manual
 """
 
 import functools
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import casadi as ca
 import numpy as np
@@ -108,7 +108,7 @@ class PIDLaw(Law):
 
 
 def _packing(loops: int) -> Packing[Memory]:
-    return Packing(Memory, **{field.name: loops for field in fields(Memory)})
+    return Packing.alike(Memory, loops)
 
 
 @functools.cache

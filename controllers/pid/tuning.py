@@ -34,9 +34,8 @@ def pairing(point: Point) -> Loops:
     """The outputs and their inputs, with the relative gains nearest to 1."""
     from scipy.optimize import linear_sum_assignment
 
-    gain = point.response(np.exp([2e-4j]))[
-        0
-    ].real  # slow, but not 0, where an integrator has no gain
+    slow = np.exp([2e-4j])  # but not 0, where an integrator has no gain
+    gain = point.response(slow)[0].real
     relative = gain * np.linalg.pinv(gain).T
     outputs, inputs = linear_sum_assignment(np.abs(relative - 1) + 10 * (relative <= 0))
     return Loops(inputs, outputs)
@@ -49,11 +48,8 @@ def direction(point: Point, loops: Loops) -> Array:
 
 def _loop_gains(point: Point, loops: Loops) -> Array:
     """The late step response, or the early one if it is unstable. The loops are on the diagonal."""
-    return np.asarray(
-        point.step_response(20 if point.unstable else 300 + len(point.a))[-1][
-            np.ix_(loops.outputs, loops.inputs)
-        ]
-    )
+    late = point.step_response(20 if point.unstable else 300 + len(point.a))[-1]
+    return np.asarray(late[np.ix_(loops.outputs, loops.inputs)])
 
 
 def tuned(points: Sequence[Point], loops: Loops, given: Array | None = None) -> Array:

@@ -1,8 +1,9 @@
 """Named fields in one vector, which is how CasADi functions pass groups of values."""
 
+import dataclasses
 from collections.abc import Callable
 from itertools import accumulate
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import casadi as ca
 
@@ -18,6 +19,14 @@ class Packing(Generic[T]):
         self._kind, self.size = kind, sum(sizes.values())
         ends = zip(sizes, accumulate(sizes.values()), strict=True)
         self._slices = {name: slice(end - sizes[name], end) for name, end in ends}
+
+    @classmethod
+    def alike(cls, kind: Callable[..., T], size: int, /, **other_sizes: int) -> "Packing[T]":
+        """For a dataclass whose fields all have one size, but for those that are named."""
+        return cls(
+            kind,
+            **{field.name: size for field in dataclasses.fields(cast(Any, kind))} | other_sizes,
+        )
 
     def symbols(self) -> tuple[Expr, T]:
         """A symbolic vector, and its fields."""

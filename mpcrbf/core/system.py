@@ -15,6 +15,8 @@ from .types import Array, Expr
 SLOWEST_DRIFT = 0.15
 """The least that b wanders each step, by its effect on an output, in noise deviations. It gives
 the filter a gain of about 0.15 on a lasting error, so an offset fades within some twenty steps."""
+QUIETEST_SENSOR = 1e-10
+"""The least variance that a filter assumes of a reading."""
 QUIET_SHARE = 0.25
 """Of the fitted drift, while the innovations show no trend. A trend widens the filter at once, so
 too little drift costs little, whereas too much chases noise for as long as the plant is quiet."""

@@ -5,7 +5,7 @@ controller b follows a random walk, which makes control offset-free. c is colour
 there is any: it explains a part of each reading that a controller should not chase.
 """
 
-from dataclasses import astuple, dataclass, fields
+from dataclasses import astuple, dataclass
 
 import casadi as ca
 import numpy as np
@@ -58,8 +58,7 @@ class FilterNoise(Noise):
 
 
 def noise_packing(equations: Equations) -> Packing[FilterNoise]:
-    by_output = {field.name: equations.outputs for field in fields(Noise)}
-    return Packing(FilterNoise, **by_output, states=equations.estimated)
+    return Packing.alike(FilterNoise, equations.outputs, states=equations.estimated)
 
 
 def noise_numbers(system: System) -> Array:

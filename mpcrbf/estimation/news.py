@@ -41,7 +41,7 @@ class News:
 
     @staticmethod
     def packing(outputs: int) -> "Packing[News]":
-        return Packing(News, setpoint=outputs, level=1, background=outputs)
+        return Packing.alike(News, outputs, level=1)
 
     def after(self, setpoint: Expr, pushes: Expr, dead_time: Expr) -> "News":
         """`pushes` are the changes of the drivers that the controller did not choose."""

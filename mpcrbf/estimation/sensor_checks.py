@@ -4,7 +4,7 @@ The innovation is a reading less the filter's prediction of it. Normalised, it i
 own standard deviation. A spread is an output's standard deviation in the training data.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import casadi as ca
 import numpy as np
@@ -93,7 +93,7 @@ class SensorHistory:
 
 
 def history_packing(outputs: int) -> Packing[SensorHistory]:
-    return Packing(SensorHistory, **{field.name: outputs for field in fields(SensorHistory)})
+    return Packing.alike(SensorHistory, outputs)
 
 
 @dataclass(frozen=True)

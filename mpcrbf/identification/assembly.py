@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..core.system import Noise
+from ..core.system import QUIETEST_SENSOR, Noise
 from ..core.types import Array
 from ..data.window import Window, held
 from ..estimation.linearisation import disturbance_gain
@@ -24,8 +24,8 @@ NOVELTY_BLUR = 0.05
 """Step tests hold inputs still, so without this a controller's small moves would all be novel."""
 MOST_POPULATIONS, ROWS_PER_REGRESSOR = 8, 10
 """Of the mixture, and of each of its populations."""
-FLOOR, QUIETEST_SENSOR = 1e-5, 1e-10
-"""The least variances, of a population and of a sensor."""
+FLOOR = 1e-5
+"""The least variance of a population."""
 REPEATING = 0.9
 """A sensor with fewer different readings than this share of all of them repeats itself."""
 

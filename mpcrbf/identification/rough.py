@@ -7,13 +7,13 @@ import casadi as ca
 import numpy as np
 
 from ..core.scaling import SignalGroup
-from ..core.system import Equations, Noise, System
+from ..core.system import QUIETEST_SENSOR, Equations, Noise, System
 from ..core.types import Array
 from ..data.dataset import Dataset
 from ..data.window import Window
 from ..estimation.linearisation import GAIN_STEPS
 from ..models.dynamics import Dynamics
-from .assembly import QUIETEST_SENSOR, resolution_of
+from .assembly import resolution_of
 from .populations.fit import MEDIAN_SIZE
 from .records import reading_intervals
 
@@ -78,8 +78,10 @@ def _at_rest(y: Array, u: Array, d: Array) -> Array:
 
 def effects_by_dead_time(data: Dataset, longest: int) -> Array:
     """For each dead time from 0: what share of the outputs' next change the inputs then explain."""
-    y, u = ((v - np.nanmean(v, axis=0)) / (np.nanstd(v, axis=0) + 1e-300) for v in (data.y, data.u))
-    y, u = np.nan_to_num(y[:MOST_ROWS]), np.nan_to_num(u[:MOST_ROWS])
+    y, u = (
+        np.nan_to_num(SignalGroup.from_samples(names, values).scale(values[:MOST_ROWS]))
+        for names, values in ((data.outputs, data.y), (data.inputs, data.u))
+    )
     now, following = y[longest:-1], y[longest + 1 :]
 
     def unexplained(x: Array) -> float:

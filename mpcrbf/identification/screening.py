@@ -19,7 +19,7 @@ def experiments_of(data: Dataset | Sequence[Dataset]) -> list[Dataset]:
         raise TypeError("Give a Dataset, or a list of them. `read_data` makes one from a file.")
     first, units = experiments[0], experiments[0].all_units
     for number, other in enumerate(experiments[1:], start=2):
-        experiments[number - 1] = other = _ordered_like(first, other, f"Experiment {number}")
+        experiments[number - 1] = _ordered_like(first, other, f"Experiment {number}")
         units = merged_units(units, other.all_units, "an earlier one", f"experiment {number}")
         remedy = "Resample them to one `dt`."
         require_same_dt(f"Experiment {number}", other.dt, "the first", first.dt, remedy)
@@ -35,17 +35,7 @@ def _ordered_like(first: Dataset, other: Dataset, title: str) -> Dataset:
         )
     groups = zip((other.u, other.d, other.y), _names(other), _names(first), strict=True)
     u, d, y = (values[:, [*map(own.index, wanted)]] for values, own, wanted in groups)
-    return Dataset(
-        u,
-        y,
-        other.dt,
-        first.inputs,
-        first.outputs,
-        d=d,
-        disturbances=first.disturbances,
-        units=other.units,
-        time_unit=other.time_unit,
-    )
+    return first.replace(u, y, d)
 
 
 def _names(data: Dataset) -> tuple[tuple[str, ...], ...]:

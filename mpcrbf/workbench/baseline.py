@@ -13,7 +13,15 @@ from ..reporting.files import write_file
 from ..reporting.tables import json_text
 from ..simulation.metrics import HEADINGS, family
 from ..simulation.scenario import Scenario
-from .terms import Bounds, Terms, bounds_of, changed_terms, loosened_bounds, scored_by, terms_of
+from .terms import (
+    StatedLimits,
+    Terms,
+    bounds_of,
+    changed_terms,
+    loosened_bounds,
+    scored_by,
+    terms_of,
+)
 from .trials import MOST_TRIALS
 
 FORMAT, VERSION = "mpcrbf baseline", 2
@@ -37,7 +45,7 @@ class Baseline:
     seeds: int
     figures: Figures
     terms: Terms
-    bounds: Bounds
+    bounds: StatedLimits
     weights: dict[str, dict[str, float]] | None
     """Those of `cost`. Version 1 has none, and of the terms only those of `scored_by`."""
 

@@ -18,7 +18,7 @@ from ..models.equation_plant import EquationPlant
 from ..simulation.scenario import Scenario
 
 Terms = dict[str, str]
-Bounds = dict[str, tuple[float, float]]
+StatedLimits = dict[str, tuple[float, float]]
 LISTED_CHANGES = 40
 """A schedule with more is described by its statistics."""
 PROBES, PROBE_SAMPLES = {"small": 0.02, "large": -0.2}, (3, 12)
@@ -52,7 +52,7 @@ def changed_terms(before: Terms, now: Terms) -> list[str]:
     ]
 
 
-def bounds_of(scenario: Scenario) -> Bounds:
+def bounds_of(scenario: Scenario) -> StatedLimits:
     """The limits that each controller was told to keep. Tighter ones hide nothing."""
     kinds = {"limit": ("limits", stated_interval), "rate limit": ("rate_limits", rate_interval)}
     bounds = {
@@ -64,7 +64,7 @@ def bounds_of(scenario: Scenario) -> Bounds:
     return {name: pair for name, pair in bounds.items() if np.isfinite(pair).any()}
 
 
-def loosened_bounds(before: Bounds, now: Bounds) -> list[str]:
+def loosened_bounds(before: StatedLimits, now: StatedLimits) -> list[str]:
     problems = []
     for name, (low, high) in before.items():
         new_low, new_high = now.get(name, (-math.inf, math.inf))

@@ -1,18 +1,18 @@
 """Checks on the signals that drive a model: the inputs as applied, and measured disturbances."""
 
-import functools
-from dataclasses import dataclass
-from itertools import compress
+from dataclasses import dataclass, replace
 
 import casadi as ca
 import numpy as np
 
-from mpcrbf.codegen.buffers import Buffers, Scalar, copier, parameter, scratch, state
-from mpcrbf.codegen.expressions import function
-from mpcrbf.codegen.kernel import Kernels
+from mpcrbf.codegen.buffers import Buffers, Scalar, parameter, scratch, state
+from mpcrbf.codegen.expressions import any_of, finite
+from mpcrbf.codegen.statements import Assign, Results
 from mpcrbf.core.types import Array, Expr
 from mpcrbf.estimation.estimator import Estimator
 from mpcrbf.estimation.sensor_checks import IMPOSSIBLE, REACH, within_reach
+
+from .limits import with_defaults
 
 READBACK_LEAP = 2.0
 """In spreads: over half the tested range."""
@@ -28,60 +28,22 @@ class DriverBuffers(Buffers):
     last_read: Array = state("drivers")
     """Believed or not; NaN if it was impossible."""
     rejected: Array = state("drivers")
-    any_rejected: Scalar = state()
-    rejected_steps: Scalar = state()
+    doubtful_steps: Scalar = state()
+    """In a row, with any of them rejected."""
+    applied_given: Scalar = state()
+    """If not, the inputs are the last move."""
     read: Array = scratch("drivers")
-    first: Array = scratch("drivers")
-    """1 where there is no earlier value to compare with."""
-    believed: Array = scratch("drivers")
-    next_read: Array = scratch("drivers")
 
 
-class Drivers:
-    """Writes the values that it believes into the sample. Any other leaves the last one there."""
+FORGIVE = Assign(rejected=0, doubtful_steps=0, last_read=np.nan)
 
-    def __init__(self, estimator: Estimator) -> None:
-        sample, groups = estimator.sample, (estimator.inputs, estimator.disturbances)
-        self._sample, self._inputs = sample, len(estimator.inputs)
-        self.names = estimator.inputs.names + estimator.disturbances.names
-        self.buffers = own = DriverBuffers(drivers=len(self.names))
-        own.known[:] = np.hstack([[g.centre, g.spread, g.low, g.high] for g in groups])
-        own.last_read[:], self._tested_inputs = np.nan, estimator.inputs.range
-        self.idle_inputs = own.idle[: self._inputs]
-        self._applied, self._disturbances = np.split(own.read, [self._inputs])
-        self._first_applied, self._first_disturbances = np.split(own.first, [self._inputs])
-        believed_u, believed_d = np.split(own.believed, [self._inputs])
-        self._steps = [
-            Kernels(_check(*map(len, groups)), own, sample)["check"].run,
-            copier(own.next_read, own.last_read),
-            copier(sample.d, sample.d_before),
-            copier(believed_u, sample.u),
-            copier(believed_d, sample.d),
-        ]
 
-    def allow(self, input_limits: Array) -> None:
-        """An input may be wherever its test or its limits let it."""
-        ends = np.where(np.isfinite(input_limits), input_limits, self._tested_inputs)
-        both = np.vstack([ends, self._tested_inputs])
-        self.buffers.known[2:, : self._inputs] = both.min(axis=0), both.max(axis=0)
-
-    def take(self, applied: Array | None, d: Array, first_applied: bool, first_d: bool) -> bool:
-        """Without `applied`, the inputs are the last move. Says whether all were believed."""
-        own = self.buffers
-        self._applied[:], self._disturbances[:] = self._sample.u if applied is None else applied, d
-        self._first_applied[:], self._first_disturbances[:] = first_applied, first_d
-        for step in self._steps:
-            step()
-        own.rejected_steps.value = (own.rejected_steps.value + 1) * own.any_rejected.value
-        return not own.any_rejected.value
-
-    def forgive(self) -> None:
-        own = self.buffers
-        own.rejected[:] = own.rejected_steps.value = own.any_rejected.value = 0
-        own.last_read[:] = np.nan
-
-    def rejected(self) -> list[str]:
-        return list(compress(self.names, self.buffers.rejected))
+def driver_buffers(estimator: Estimator) -> DriverBuffers:
+    groups = estimator.inputs, estimator.disturbances
+    own = DriverBuffers(drivers=sum(map(len, groups)))
+    own.known[:] = np.hstack([[g.centre, g.spread, g.low, g.high] for g in groups])
+    own.last_read[:] = np.nan
+    return own
 
 
 @dataclass(frozen=True)
@@ -89,6 +51,7 @@ class _Signals:
     read: Expr
     last_read: Expr
     first: Expr
+    """Above 0 where there is no earlier value to compare with."""
     believed: Expr
     centre: Expr
     spread: Expr
@@ -119,22 +82,42 @@ def _disturbances(d: _Signals) -> tuple[Expr, Expr]:
     return possible, possible * (confirmed + (1 - leapt) > 0)
 
 
-@functools.cache
-def _check(inputs: int, disturbances: int) -> ca.Function:
-    size = inputs + disturbances
-    u, d, known = ca.SX.sym("u", inputs), ca.SX.sym("d", disturbances), ca.SX.sym("known", size, 4)
-    given = {name: ca.SX.sym(name, size) for name in ("read", "last_read", "first", "idle")}
-    read, last, idle = given["read"], ca.vertcat(u, d), given["idle"]
-    table = ca.horzcat(read, given["last_read"], given["first"], last, known)
+def check_drivers(
+    read: Expr,
+    last_read: Expr,
+    applied_given: Expr,
+    u: Expr,
+    d: Expr,
+    known: Expr,
+    lows: Expr,
+    highs: Expr,
+    default_range: Expr,
+    idle: Expr,
+    inputs_unknown: Expr,
+    awaiting_disturbances: Expr,
+    doubtful_steps: Expr,
+) -> Results:
+    """Writes the values that it believes into the sample. Any other leaves the last one there."""
+    inputs, size, last = u.numel(), read.numel(), ca.vertcat(u, d)
+    read = ca.vertcat(ca.if_else(applied_given, read[:inputs], u), read[inputs:size, 0])
+    first_d = ca.repmat(inputs_unknown + awaiting_disturbances, size - inputs, 1)
+    table = ca.horzcat(
+        read, last_read, ca.vertcat(ca.repmat(inputs_unknown, inputs, 1), first_d), last, known
+    )
     own_u, own_d = (_Signals(*ca.horzsplit(t)) for t in ca.vertsplit(table, [0, inputs, size]))
+    # An input may be wherever its test or its limits let it.
+    limits = with_defaults(ca.horzcat(lows[:inputs, 0], highs[:inputs, 0]), default_range)
+    low, high = ca.horzsplit(ca.if_else(finite(limits), limits, ca.horzcat(own_u.low, own_u.high)))
+    own_u = replace(own_u, low=ca.fmin(low, own_u.low), high=ca.fmax(high, own_u.high))
     possible, good = map(ca.vcat, zip(_applied(own_u), _disturbances(own_d), strict=True))
     # An input that is out of service still follows `applied`, and a disturbance does not.
     taken = good * ca.vertcat(ca.DM.ones(inputs), 1 - idle[inputs:size, 0])
-    rejected = (1 - good) * (1 - idle)
-    results = {
-        "believed": ca.if_else(taken, read, last),
-        "next_read": ca.if_else(possible, read, np.nan),
+    believed, rejected = ca.if_else(taken, read, last), (1 - good) * (1 - idle)
+    return {
+        "u": believed[:inputs],
+        "d": believed[inputs:size, 0],
+        "d_before": d,
+        "last_read": ca.if_else(possible, read, np.nan),
         "rejected": rejected,
-        "any_rejected": ca.mmax(rejected),
+        "doubtful_steps": any_of(rejected) * (doubtful_steps + 1),
     }
-    return function("check", given | {"u": u, "d": d, "known": known}, results)

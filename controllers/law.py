@@ -1,14 +1,14 @@
 """What a supervisor may ask of any control law."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 from mpcrbf.codegen.buffers import Buffers, Scalar, scratch, state
-from mpcrbf.codegen.kernel import Kernels
+from mpcrbf.codegen.statements import Body
 from mpcrbf.core.controller import Trace
+from mpcrbf.core.derived import Derived
 from mpcrbf.core.types import Array
 from mpcrbf.estimation.estimator import Estimator
-
-from .limits import Bounds
 
 
 class Decision(Buffers):
@@ -16,44 +16,49 @@ class Decision(Buffers):
 
     wanted: Array = scratch("inputs")
     """The next inputs, in their own units. The supervisor checks and limits them."""
-    giving_way: Array = state("outputs")
-    """Not 0 for each output whose limit is expected to give way."""
+    solved: Scalar = scratch()
+    """1, unless the law writes 0 to say that it has no move."""
+    giving_way: Array = state("tracked")
+    """Not 0 for each output or derived signal whose limit is expected to give way."""
+    unconverged: Scalar = state()
     used_fallback: Scalar = state()
 
 
 class Law(ABC):
-    """Turns the estimate into the next inputs. A subclass gives `aim` and `decide`, and adds
-    whatever it remembers to `buffers`, and its compiled functions to `kernels`."""
+    """Turns the estimate into the next inputs, by the statements that it gives. A subclass gives
+    `decide`, and adds whatever it remembers to `buffers`."""
 
     keeps_output_limits = False
     """If not, a limit on an output is refused."""
+    has_fallback = False
+    steps = 1
+    """How many rows of setpoints, limits and forecasts it reads."""
 
-    def __init__(self, estimator: Estimator) -> None:
-        self.sample = estimator.sample
-        self.decision = Decision(inputs=len(estimator.inputs), outputs=len(estimator.outputs))
+    def __init__(self, estimator: Estimator, derived: Derived | None = None) -> None:
+        groups = estimator.inputs, estimator.outputs, estimator.disturbances
+        self.derived = Derived.none(*map(len, groups)) if derived is None else derived
+        self.derived_signals = self.derived.scaling(*groups)
+        tracked = len(estimator.outputs) + len(self.derived)
+        self.decision = Decision(inputs=len(estimator.inputs), tracked=tracked)
         self.buffers: list[Buffers] = [self.decision]
-        self.kernels: list[Kernels] = []
 
     @abstractmethod
-    def aim(self, setpoints: Array) -> None:
-        """Take new setpoints, in their own units: a row for each coming sample, and a column an
-        output, with NaN for an output that has none."""
+    def decide(self) -> Body:
+        """Write `wanted`, and `solved` if that can fail."""
 
-    @abstractmethod
-    def decide(self) -> bool:
-        """Write all of `decision.wanted` and return True, or False if there is no move."""
+    def reset(self) -> Body:
+        """Forget the past, and start without a bump from `y` and `u`."""
+        return ()
 
-    def limit(self, bounds: Bounds) -> None:  # noqa: B027
-        """Take the limits in force, which the supervisor will hold every move to."""
+    def recover(self) -> Body:
+        """After a step on which no move could be computed, and the input was held."""
+        return ()
 
     def check_start(self, y: Array, u: Array) -> None:  # noqa: B027
         """Raise a ValueError if the law cannot work at this steady point."""
 
-    def reset(self) -> None:  # noqa: B027
-        """Forget the past, and start without a bump from `sample.y` and `sample.u`."""
-
-    def recover(self) -> None:  # noqa: B027
-        """Called after a step on which no move could be computed, and the input was held."""
+    def fall_back(self, buffers: Sequence[Buffers]) -> None:  # noqa: B027
+        """With `has_fallback`: try in Python what `decide` could not, and write the `decision`."""
 
     def traces(self) -> dict[str, Trace]:
         return {}

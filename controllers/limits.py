@@ -1,128 +1,154 @@
-"""Limits by signal name, checked and laid out as arrays, and the last word on every move."""
+"""The limits in force, and the last word on every move.
 
-import functools
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+All is in the signals' own units, so that rounding cannot break a limit. A pair of limits is a
+column of lows and one of highs.
+"""
 
 import casadi as ca
 import numpy as np
 
-from mpcrbf.codegen.buffers import Buffers, Scalar, parameter, scratch
-from mpcrbf.codegen.expressions import clip, function
-from mpcrbf.codegen.kernel import Kernels
-from mpcrbf.core.checks import by_name, interval, position, rate_interval
-from mpcrbf.core.scaling import SignalGroup
-from mpcrbf.core.types import Array, Default, Expr, Fields, Limit, Mask
-from mpcrbf.estimation.estimator import Sample
+from mpcrbf.codegen.buffers import Buffers, scratch, state
+from mpcrbf.codegen.expressions import all_of, any_of, clip
+from mpcrbf.codegen.statements import Body, Results, While, With
+from mpcrbf.core.derived import Derived
+from mpcrbf.core.types import Array, Expr
 
-from .settings import Settings
-
-
-@dataclass(frozen=True)
-class Bounds:
-    """Lows in the first row and highs in the second, in the signals' units."""
-
-    inputs: Array
-    rates: Array
-    outputs: Array
-    defaults: Mask
-    """The sides of `inputs` that nobody stated."""
-    idle_inputs: Mask
-    idle_outputs: Mask
-    """Those that are out of service."""
-
-    @classmethod
-    def of(cls, settings: Settings, inputs: SignalGroup, outputs: SignalGroup) -> "Bounds":
-        """An input's side that is left out, or None, is that of its known range."""
-        ranges, defaults = inputs.range, np.full((2, len(inputs)), not inputs.range_is_stated)
-        rates, zones = (np.outer([-np.inf, np.inf], np.ones(len(g))) for g in (inputs, outputs))
-        for name, limit in by_name(settings.limits, "limits").items():
-            at = position(name, inputs.names + outputs.names)
-            pair = interval(limit, name)
-            if at >= len(inputs):
-                zones[:, at - len(inputs)] = pair
-                continue
-            for side, given in enumerate(limit):
-                if given is not None:
-                    ranges[side, at], defaults[side, at] = pair[side], isinstance(given, Default)
-            if ranges[0, at] > ranges[1, at]:
-                raise ValueError(
-                    f"The limit {limit!r} of {name!r} lies outside its range in the data, "
-                    f"{inputs.low[at]:g} to {inputs.high[at]:g}. Give both sides."
-                )
-        for name, rate in by_name(settings.rate_limits, "rate_limits").items():
-            rates[:, position(name, inputs.names, "input")] = rate_interval(rate, name)
-        idle = (np.zeros(len(group), dtype=bool) for group in (inputs, outputs))
-        return cls(ranges, rates, zones, defaults, *idle)
-
-    def input_settings(self, inputs: SignalGroup) -> dict[str, Limit]:
-        """As `limits` that give these bounds again."""
-        low, high = (
-            [(Default if default else float)(side) for side, default in zip(*row, strict=True)]
-            for row in zip(self.inputs, self.defaults, strict=True)
-        )
-        return dict(zip(inputs.names, zip(low, high, strict=True), strict=True))
-
-    def holding(self, u: Array) -> "Bounds":
-        """With the default sides stretched to hold these inputs."""
-        stretched = np.fmin(self.inputs[0], u), np.fmax(self.inputs[1], u)
-        return replace(self, inputs=np.where(self.defaults, stretched, self.inputs))
-
-    def without(self, inputs: Mask, outputs: Mask) -> "Bounds":
-        """Those inputs stay wherever they are, and those outputs have no limits."""
-        anywhere = np.array([[-np.inf], [np.inf]])
-        return replace(
-            self,
-            inputs=np.where(inputs, anywhere, self.inputs),
-            rates=np.where(inputs, 0.0, self.rates),
-            outputs=np.where(outputs, anywhere, self.outputs),
-            idle_inputs=inputs,
-            idle_outputs=outputs,
-        )
-
-    def write_scaled(self, fields: Fields, inputs: SignalGroup, outputs: SignalGroup) -> None:
-        """Fill in the fields that `scaled_limit_sizes` names."""
-        fields.u_low[:], fields.u_high[:] = inputs.scale(self.inputs)
-        fields.rate_low[:], fields.rate_high[:] = self.rates / inputs.spread
-        fields.y_low[:], fields.y_high[:] = outputs.scale(self.outputs)
+MOST_PROJECTIONS = 63
+SHALLOWEST, DEEPEST = 1e-12, 1e-6
+"""In spreads: how far inside a coupled limit a projection aims, so that it ends in a few passes."""
+NO_ROOM = 1e-9
+"""In spreads. A narrower pair of limits is an equation, which holds only to rounding."""
 
 
-def scaled_limit_sizes(inputs: int, outputs: int) -> dict[str, int]:
-    """The limits as fields of a law's own numbers."""
-    sizes = {"u": inputs, "rate": inputs, "y": outputs}
-    return {f"{name}_{side}": size for name, size in sizes.items() for side in ("low", "high")}
+class LimitBuffers(Buffers):
+    """They follow from the orders, the start, and what is out of service."""
 
-
-class LimiterBuffers(Buffers):
-    input_limits: Array = parameter(2, "inputs")
-    rate_limits: Array = parameter(2, "inputs")
+    input_limits: Array = state(2, "inputs")
+    earlier_limits: Array = scratch(2, "inputs")
+    """Those of the last step."""
+    usual_range: Array = scratch(2, "inputs")
+    """The default range, stretched to hold the inputs at the start."""
+    rate_limits: Array = scratch(2, "inputs")
+    zones: Array = scratch(2, "tracked")
+    """Of the outputs and derived signals."""
+    unwatched: Array = scratch("tracked")
+    """1 for an output that is out of service, or a signal derived from one."""
     move: Array = scratch("inputs")
-    finite: Scalar = scratch()
 
 
-class Limiter:
-    """`apply()` clips the decision's `wanted` into `buffers.move`.
+def limits_in_force(
+    derived: Derived,
+    lows: Expr,
+    highs: Expr,
+    setpoints: Expr,
+    default_range: Expr,
+    stated_rates: Expr,
+    start_inputs: Expr,
+    input_limits: Expr,
+    idle: Expr,
+    out_of_service: Expr,
+) -> Results:
+    inputs, (low, high) = start_inputs.numel(), ca.horzsplit(default_range)
+    usual = ca.horzcat(ca.fmin(low, start_inputs), ca.fmax(high, start_inputs))
+    unwatched = ca.vertcat(out_of_service, ca.DM(derived.reads_outputs) @ out_of_service > 0)
+    stated = ca.horzcat(lows[:, 0], highs[:, 0])
+    return {
+        "usual_range": usual,
+        "earlier_limits": input_limits,
+        "input_limits": in_force(with_defaults(stated[:inputs, :], usual), idle[:inputs]),
+        "rate_limits": ca.if_else(ca.repmat(idle[:inputs], 1, 2), 0, stated_rates),
+        "zones": in_force(stated[inputs:, :], unwatched),
+        "unwatched": unwatched,
+        "setpoint": ca.if_else(out_of_service, np.nan, setpoints[: out_of_service.numel(), 0]),
+    }
 
-    It works in the inputs' own units, so that rounding cannot break a limit.
-    """
 
-    def __init__(self, sample: Sample, decision: Buffers) -> None:
-        self.buffers = LimiterBuffers(inputs=len(sample.u))
-        self.apply = Kernels(_limit(len(sample.u)), sample, decision, self.buffers)["limit"].run
-
-    def configure(self, bounds: Bounds) -> None:
-        self.buffers.input_limits[:], self.buffers.rate_limits[:] = bounds.inputs, bounds.rates
+def with_defaults(stated: Expr, defaults: Expr) -> Expr:
+    """NaN is a side that nobody stated."""
+    return ca.if_else(stated <= np.inf, stated, defaults)
 
 
-def limited(wanted: Expr, last: Expr, limits: Sequence[Expr], rates: Sequence[Expr]) -> Expr:
+def in_force(limits: Expr, out_of_service: Expr) -> Expr:
+    anywhere = ca.repmat(ca.DM([[-np.inf, np.inf]]), limits.size1(), 1)
+    return ca.if_else(ca.repmat(out_of_service, 1, 2), anywhere, limits)
+
+
+def limited(wanted: Expr, last: Expr, limits: Expr, rates: Expr) -> Expr:
     """The rate has the last word, so an input outside its limits comes back at that rate."""
-    return clip(clip(wanted, *limits), last + rates[0], last + rates[1])
+    return clip(clip(wanted, *ca.horzsplit(limits)), last + rates[:, 0], last + rates[:, 1])
 
 
-@functools.cache
-def _limit(inputs: int) -> ca.Function:
-    wanted, last = ca.SX.sym("wanted", inputs), ca.SX.sym("u", inputs)
-    limits, rates = ca.SX.sym("limits", inputs, 2), ca.SX.sym("rates", inputs, 2)
-    move = limited(wanted, last, ca.horzsplit(limits), ca.horzsplit(rates))
-    arguments = {"wanted": wanted, "u": last, "input_limits": limits, "rate_limits": rates}
-    return function("limit", arguments, {"move": move, "finite": ca.mmin(ca.fabs(wanted) < np.inf)})
+def limiter(derived: Derived) -> Body:
+    """From `wanted` to `move`, with `uncoupled` for each derived signal whose hard limit it passes."""
+    check = With(_check_coupled, derived)
+    if not any(derived.hard):
+        return [_clip, check]
+    projections = While("projecting", With(_project, derived), check, most=MOST_PROJECTIONS)
+    return [_clip, check, projections, With(_stay_if_better, derived), check]
+
+
+def _clip(wanted: Expr, u: Expr, input_limits: Expr, rate_limits: Expr) -> Results:
+    return {"move": limited(wanted, u, input_limits, rate_limits)}
+
+
+def _excess(derived: Derived, u: Expr, d: Expr, zones: Expr, derived_scaling: Expr) -> Expr:
+    """How far each hard derived signal is above its limits, or if negative, below them. Where it
+    has a limit and no value, as in 0 / 0, that counts as above."""
+    outputs, (_, spread) = zones.size1() - len(derived), ca.horzsplit(derived_scaling)
+    (low, high), value = ca.horzsplit(zones[outputs:, :]), derived.function(u, 0, d)
+    slack = NO_ROOM * spread * (high - low < NO_ROOM * spread)
+    excess = ca.if_else(value > high + slack, value - high, 0)
+    excess -= ca.if_else(value < low - slack, low - value, 0)
+    undefined = (1 - (value <= np.inf)) * ca.logic_or(low > -np.inf, high < np.inf)
+    return ca.if_else(ca.DM(derived.hard), excess + undefined * spread, 0)
+
+
+def _check_coupled(
+    derived: Derived, move: Expr, d: Expr, zones: Expr, derived_scaling: Expr
+) -> Results:
+    uncoupled = _excess(derived, move, d, zones, derived_scaling) != 0 if derived else ca.SX(0, 1)
+    return {"uncoupled": uncoupled, "projecting": any_of(uncoupled)}
+
+
+def _project(
+    derived: Derived,
+    move: Expr,
+    u: Expr,
+    d: Expr,
+    input_limits: Expr,
+    rate_limits: Expr,
+    zones: Expr,
+    u_scaling: Expr,
+    derived_scaling: Expr,
+) -> Results:
+    """A Newton step onto each broken limit in turn, by the inputs that are still free to move."""
+    values = derived.function(move, 0, d)
+    slopes = ca.Function("slopes", [move, d], [ca.jacobian(values, move)])
+    lowest, highest = (limited(end, u, input_limits, rate_limits) for end in (-np.inf, np.inf))
+    widths = (zones[:, 1] - zones[:, 0])[-len(derived) :]
+    for i in np.flatnonzero(derived.hard).tolist():
+        excess, spread = _excess(derived, move, d, zones, derived_scaling)[i], derived_scaling[i, 1]
+        depth = ca.fmin(clip(ca.fabs(excess), SHALLOWEST * spread, DEEPEST * spread), widths[i] / 2)
+        slope = ca.densify(slopes(move, d)[i, :].T) * ca.sign(excess)
+        free = 1 - ca.logic_or((slope > 0) * (move <= lowest), (slope < 0) * (move >= highest))
+        direction = free * slope * u_scaling[:, 1] ** 2
+        step = direction * (ca.fabs(excess) + depth) / ca.dot(direction, slope)
+        move = ca.if_else(ca.sumsqr(step) < np.inf, clip(move - step, lowest, highest), move)
+    return {"move": move}
+
+
+def _stay_if_better(
+    derived: Derived,
+    move: Expr,
+    u: Expr,
+    d: Expr,
+    projecting: Expr,
+    input_limits: Expr,
+    rate_limits: Expr,
+    zones: Expr,
+    derived_scaling: Expr,
+) -> Results:
+    """If the projections ran out, the last input will do where it keeps every limit."""
+    stay = limited(u, u, input_limits, rate_limits)
+    within = all_of(_excess(derived, stay, d, zones, derived_scaling) == 0)
+    return {"move": ca.if_else(projecting * within, stay, move)}

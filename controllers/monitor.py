@@ -7,20 +7,17 @@ A model is at fault when an output strays from its setpoint, and either
   load, as when a gain has the wrong sign.
 """
 
-import functools
 from dataclasses import dataclass
 
 import casadi as ca
 import numpy as np
 
-from mpcrbf.codegen.buffers import Buffers, Role, Scalar, copier, parameter, scratch, state
-from mpcrbf.codegen.expressions import function
-from mpcrbf.codegen.kernel import Kernels
+from mpcrbf.codegen.buffers import Buffers, state
+from mpcrbf.codegen.expressions import any_of, scaled
 from mpcrbf.codegen.packing import Packing
+from mpcrbf.codegen.statements import Results
 from mpcrbf.core.types import Array, Expr
-from mpcrbf.estimation.estimator import Estimator, scaled_symbol
-
-from .limits import Limiter
+from mpcrbf.estimation.estimator import Estimator
 
 SHORT_OF_SETPOINT = 0.05
 """In spreads, as are the next three."""
@@ -57,55 +54,55 @@ class Course:
 
 
 class MonitorBuffers(Buffers):
-    dead_time: Scalar = parameter()
     course: Array = state("course")
-    next_course: Array = scratch("course")
-
-
-class Findings(Buffers):
-    outside_limits: Array = state("inputs")
+    outside_limits: Array = state("hard")
+    """The inputs, then the derived signals."""
     saturated: Array = state("inputs")
     mismatch: Array = state("outputs")
-    any_finding: Scalar = state()
 
 
-class Monitor:
-    """`update()` writes the `findings`, once the step's move is known."""
-
-    def __init__(self, estimator: Estimator, limiter: Limiter) -> None:
-        inputs, outputs = len(estimator.inputs), len(estimator.outputs)
-        self._own = own = MonitorBuffers(course=_packing(outputs).size)
-        own.dead_time.value = estimator.dead_time
-        self.findings = Findings(inputs=inputs, outputs=outputs)
-        self.buffers = [own, self.findings]
-        shared = estimator.sample, estimator.report, limiter.buffers
-        self._watch = Kernels(_watch(inputs, outputs), *self.buffers, *shared)["watch"].run
-        self._commit = copier(own.vectors[Role.SCRATCH], own.vectors[Role.STATE])
-        self.reset()
-
-    def update(self) -> None:
-        self._watch()
-        self._commit()
-
-    def reset(self) -> None:
-        self._own.course[:] = self.findings.vectors[Role.STATE][:] = 0.0
-        _packing(len(self.findings.mismatch)).views(self._own.course).setpoint[:] = np.nan
+def monitor_buffers(estimator: Estimator, derived: int) -> MonitorBuffers:
+    inputs, outputs = len(estimator.inputs), len(estimator.outputs)
+    course = Packing.alike(Course, outputs).size
+    return MonitorBuffers(course=course, hard=inputs + derived, inputs=inputs, outputs=outputs)
 
 
-def _packing(outputs: int) -> Packing[Course]:
-    return Packing.alike(Course, outputs)
+def reset(outside_limits: Expr, saturated: Expr, mismatch: Expr) -> Results:
+    packing, none = Packing.alike(Course, mismatch.numel()), ca.DM.zeros(mismatch.shape)
+    return {
+        "course": packing.pack(**dict.fromkeys(packing.names, none) | {"setpoint": none + np.nan}),
+        "outside_limits": ca.DM.zeros(outside_limits.shape),
+        "saturated": ca.DM.zeros(saturated.shape),
+        "mismatch": none,
+    }
 
 
-@functools.cache
-def _watch(inputs: int, outputs: int) -> ca.Function:
-    packed, past = _packing(outputs).symbols()
-    setpoint_arguments, setpoint = scaled_symbol("setpoint", outputs, like="y")
-    estimate, load, surprised = (ca.SX.sym(name, outputs) for name in ("y", "load", "surprised"))
-    found, move, dead_time = ca.SX.sym("u", inputs), ca.SX.sym("move", inputs), ca.SX.sym("delay")
-    limits, u_scaling = ca.SX.sym("limits", inputs, 2), ca.SX.sym("scaling", inputs, 2)
+def watch(
+    course: Expr,
+    setpoint: Expr,
+    estimate: Expr,
+    load: Expr,
+    surprised: Expr,
+    u: Expr,
+    move: Expr,
+    uncoupled: Expr,
+    input_limits: Expr,
+    earlier_limits: Expr,
+    u_scaling: Expr,
+    y_scaling: Expr,
+    dead_time: Expr,
+) -> Results:
+    """The findings, once the step's move is known."""
+    packing, setpoint = Packing.alike(Course, estimate.numel()), scaled(setpoint, y_scaling)
+    past = packing.split(course)
 
-    (low, high), slack = ca.horzsplit(limits), READBACK_ERROR * u_scaling[:, 1]
-    outside = (found < low - slack) + (found > high + slack) + (move < low) + (move > high) > 0
+    (low, high), slack = ca.horzsplit(input_limits), READBACK_ERROR * u_scaling[:, 1]
+    # The last input kept the limits of its own time, which may have been wider.
+    under, over = (
+        u + slack < ca.fmin(low, earlier_limits[:, 0]),
+        u - slack > ca.fmax(high, earlier_limits[:, 1]),
+    )
+    outside = under + over + (move < low) + (move > high) > 0
     at_limit = ca.logic_or(move <= low + 1e-4 * slack, move >= high - 1e-4 * slack)
 
     error = ca.fabs(estimate - setpoint)  # NaN with no setpoint, which fails every comparison
@@ -124,11 +121,11 @@ def _watch(inputs: int, outputs: int) -> ca.Function:
     surprising = share > ca.if_else(past.surprising, SURPRISE_CLEARS, SURPRISE_RAISES)
 
     findings = {
-        "outside_limits": outside,
+        "outside_limits": ca.vertcat(outside, uncoupled),
         "saturated": at_limit * ca.mmax(error > SHORT_OF_SETPOINT),
         "mismatch": ca.logic_or(surprising, steps_astray > dead_time + LASTING_STEPS),
     }
-    course = _packing(outputs).pack(
+    course = packing.pack(
         setpoint=setpoint,
         least_error=ca.if_else(worse, allowed, error),
         load_then=load_then,
@@ -138,8 +135,4 @@ def _watch(inputs: int, outputs: int) -> ca.Function:
         surprise_share=share,
         surprising=surprising,
     )
-    arguments = setpoint_arguments | {"estimate": estimate, "load": load, "surprised": surprised}
-    arguments |= {"u": found, "move": move, "input_limits": limits, "u_scaling": u_scaling}
-    arguments |= {"dead_time": dead_time, "course": packed}
-    anything = ca.mmax(ca.vertcat(*findings.values()))
-    return function("watch", arguments, findings | {"any_finding": anything, "next_course": course})
+    return findings | {"any_finding": any_of(*findings.values()), "course": course}

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpcrbf.codegen.buffers import Buffers, parameter, state
 from mpcrbf.core.checks import count, number
 from mpcrbf.core.signals import names_of
 from mpcrbf.core.types import Array
@@ -15,13 +14,11 @@ from mpcrbf.data.window import Window, complete
 from mpcrbf.estimation.estimator import Estimator
 from mpcrbf.estimation.readings import Readings
 from mpcrbf.identification.rough import effects_by_dead_time, rough_model
-from mpcrbf.models.dynamics import Dynamics
 from mpcrbf.networks.network import Network
 from mpcrbf.networks.rbf import RBF
 from mpcrbf.simulation.results import Results
 
-from .law import Law
-from .limits import Bounds
+from .network_law import NetworkLaw, Policy
 from .settings import PATIENCE, Handler, Limits, RateLimits, Settings
 from .supervised import Supervised
 
@@ -29,8 +26,6 @@ CENTRES, RIDGE = 40, 1e-3
 """Of the default network. It has fewer centres where that leaves under four rows for each."""
 LONGEST_DEAD_TIME, CLEAR_EFFECT = 100, 0.03
 """In samples; and as a share of the variance of the outputs' changes."""
-TRIMMED_ERROR, LARGEST_TRIM, LARGEST_REQUEST = 0.1, 1.0, 10.0
-"""In spreads. Only small errors are integrated in full, so a setpoint step winds nothing up."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,60 +45,6 @@ class NetworkSettings(Settings):
         count(self.lookahead, "lookahead")
         number(self.response, "response", above=0)
         number(self.trim, "trim", least=0)
-
-
-@dataclass(frozen=True)
-class Policy:
-    """u = network(recent outputs, recent inputs, (1 - decay) (setpoint - y))."""
-
-    network: Network
-    decay: float
-    rough_model: Dynamics
-    """For the checks on the sensors."""
-
-
-class NetworkBuffers(Buffers):
-    setpoint: Array = parameter("outputs")
-    window: Array = state("signals", "lags")
-    """The outputs, then the inputs, newest first."""
-    trim: Array = state("outputs")
-    """What is added to the setpoints to remove an offset."""
-
-
-class NetworkLaw(Law):
-    def __init__(self, estimator: Estimator, policy: Policy, settings: NetworkSettings) -> None:
-        super().__init__(estimator)
-        inputs, outputs = estimator.inputs, estimator.outputs
-        self._policy, self._trim_rate = policy, float(settings.trim)
-        self._spread, signals = outputs.spread, len(outputs) + len(inputs)
-        self._own = NetworkBuffers(outputs=len(outputs), signals=signals, lags=settings.lags)
-        self.buffers.append(self._own)
-
-    def aim(self, setpoints: Array) -> None:
-        self._own.setpoint[:] = setpoints[0]
-
-    def limit(self, bounds: Bounds) -> None:
-        self._input_limits = bounds.inputs
-
-    def reset(self) -> None:
-        self._own.window[:], self._own.trim[:] = np.append(self.sample.y, self.sample.u)[:, None], 0
-
-    @np.errstate(all="ignore")
-    def decide(self) -> bool:
-        own, y, u, spread = self._own, self.sample.y, self.sample.u, self._spread
-        own.window[:] = np.column_stack([np.append(y, u), own.window[:, :-1]])
-        setpoint, (low, high) = (
-            np.where(np.isnan(own.setpoint), y, own.setpoint),
-            self._input_limits,
-        )
-        if ((low < u) & (u < high)).all():
-            own.trim += self._trim_rate * _within(setpoint - y, TRIMMED_ERROR * spread)
-        own.trim[:] = _within(own.trim, LARGEST_TRIM * spread)
-        change = _within(
-            (1 - self._policy.decay) * (setpoint + own.trim - y), LARGEST_REQUEST * spread
-        )
-        self.decision.wanted[:] = self._policy.network.predict(np.append(own.window, change)[None])
-        return True
 
 
 class NetworkController(Supervised[NetworkSettings, NetworkLaw]):
@@ -147,7 +88,7 @@ class NetworkController(Supervised[NetworkSettings, NetworkLaw]):
 
     def compose(self, settings: NetworkSettings) -> tuple[Estimator, NetworkLaw]:
         readings = Readings(self._policy.rough_model.system)
-        return readings, NetworkLaw(readings, self._policy, settings)
+        return readings, NetworkLaw(readings, self._policy, settings.lags, settings.trim)
 
     def tuning_ranges(self) -> dict[str, tuple[float, float]]:
         return {"trim": (1e-3, 0.5)} | ({"response": (0.2, 50.0)} if self._policy.decay else {})
@@ -194,7 +135,3 @@ def _example(results: Results, teacher: str | None) -> tuple[Dataset, Array]:
     record = Dataset(run.u, run.measured, plant.dt, names_of(plant.inputs), names_of(plant.outputs))
     setpoints = results.conditions.setpoints[: len(record)]
     return record, np.where(np.isnan(setpoints), run.measured, setpoints)
-
-
-def _within(values: Array, size: Array) -> Array:
-    return values.clip(-size, size)

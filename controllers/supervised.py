@@ -10,8 +10,7 @@ from typing import Any, Generic, Self, TypeVar
 from numpy.typing import ArrayLike
 
 from mpcrbf.codegen.buffers import Buffers, Role, restore, snapshot
-from mpcrbf.codegen.kernel import Kernels
-from mpcrbf.core.controller import Controller, Setpoint, Status, Trace
+from mpcrbf.core.controller import Controller, Setpoint, Status, StepLimits, Trace
 from mpcrbf.core.types import Array
 from mpcrbf.estimation.estimator import Estimator
 
@@ -51,8 +50,11 @@ class Supervised(Controller, Generic[S, L]):
         *,
         disturbance: ArrayLike | None = None,
         applied: ArrayLike | None = None,
+        limits: StepLimits | None = None,
     ) -> Array:
-        return self._supervisor.step(y, setpoint, disturbance, applied)
+        """`limits` stand in for the settings' own in this step. Each side may be a sequence, and so
+        may `disturbance`, by name or as rows: both start with the present move."""
+        return self._supervisor.step(y, setpoint, disturbance, applied, limits)
 
     @property
     def status(self) -> Status:
@@ -90,14 +92,11 @@ class Supervised(Controller, Generic[S, L]):
 
     @property
     def compiled(self) -> bool:
-        return all(kernels.compiled for kernels in self._supervisor.kernels)
+        return self._supervisor.kernels.compiled
 
     def compile(self) -> bool:
         """Compile now, rather than in the background. False if there is no working compiler."""
-        for wait in (False, True):  # start every job before waiting for any
-            for kernels in self._supervisor.kernels:
-                kernels.compile(wait)
-        return self.compiled
+        return self._supervisor.kernels.compile()
 
     def _assemble(self) -> None:
         self._estimator, self._law = estimator, law = self.compose(self._settings)
@@ -117,7 +116,6 @@ class Supervised(Controller, Generic[S, L]):
         vars(self).update(attributes)
         self._assemble()
         restore(self._supervisor.buffers, numbers)
-        self._supervisor.renew_limits()
 
     def __copy__(self) -> Self:
         return copy.deepcopy(self)
@@ -149,16 +147,10 @@ def _keywords(controller: type) -> tuple[str, ...]:
 
 
 def _require_listed(law: Law, estimator: Estimator) -> None:
-    """The supervisor knows only the buffers and kernels in the parts' lists."""
-    listed = [*law.buffers, *law.kernels, *estimator.buffers, *estimator.kernels]
+    """The supervisor knows only the buffers in the parts' lists."""
     for name, value in vars(law).items():
-        if isinstance(value, Buffers | Kernels) and value not in listed:
-            where, loss = (
-                ("buffers", "copies and pickles would lose it")
-                if isinstance(value, Buffers)
-                else ("kernels", "it would never be compiled")
-            )
+        if isinstance(value, Buffers) and value not in (*law.buffers, *estimator.buffers):
             raise TypeError(
-                f"{type(law).__name__}.{name} is not in the law's `{where}`, so {loss}. "
-                f"Add `self.{where}.append(self.{name})` to its constructor."
+                f"{type(law).__name__}.{name} is not in the law's `buffers`, so its rules could not "
+                f"reach it. Add `self.buffers.append(self.{name})` to its constructor."
             )

@@ -1,13 +1,12 @@
 """Inversion as a control law: its settings, and the numbers that its step reads."""
 
-import math
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
-from mpcrbf.codegen.buffers import Buffers, Scalar, parameter, scratch
-from mpcrbf.codegen.kernel import Kernels
+from mpcrbf.codegen.buffers import Buffers, parameter
+from mpcrbf.codegen.statements import Body, With
 from mpcrbf.core.checks import number, position
 from mpcrbf.core.controller import Trace
 from mpcrbf.core.types import Array
@@ -16,11 +15,10 @@ from mpcrbf.models.dynamics import Dynamics, Invertible
 
 from ..back_off import BackOff
 from ..law import Law
-from ..limits import Bounds
 from ..operating_points import Point
 from ..predictive import PredictiveSettings
 from ..settings import numbers_by_name
-from .step import Shape, library
+from .step import Shape, aim, held_inputs, inversion_step
 from .suitability import require_invertible
 
 
@@ -45,7 +43,6 @@ class InversionBuffers(Buffers):
     inverse_gates: Array = parameter("monomials", "populations")
     inverse_models: Array = parameter("terms", "candidate_inputs")
     """Each population's log weight and E[u], given the rest of the window and the next outputs."""
-    cost: Scalar = scratch()
 
 
 class InversionLaw(Law):
@@ -67,25 +64,12 @@ class InversionLaw(Law):
         self._own, self._back_off = _inverse_buffers(model, shape), BackOff(dynamics, estimator)
         self._tuning = shape.tuning.views(self._own.tuning)
         self.buffers += [self._own, self._back_off.buffers]
-        kernels = Kernels(library(shape), *self.buffers, *estimator.buffers)
-        self.kernels += [kernels, self._back_off.kernels]
-        self._invert = kernels["invert"]
+        self.steps = shape.lookahead
         self._configure(settings)
 
-    def aim(self, setpoints: Array) -> None:
-        row = self._system.outputs.scale(setpoints[: self._shape.lookahead][-1])
-        self._tuning.reference[:] = np.nan_to_num(row)
-        self._tuning.weight[:] = self._weights * ~np.isnan(row)
-
-    def limit(self, bounds: Bounds) -> None:
-        bounds.write_scaled(self._tuning, self._system.inputs, self._system.outputs)
-        self._back_off.configure(self._confidence, bounds)
-
-    def decide(self) -> bool:
-        if self._back_off.active:
-            self._back_off.kernel.run()
-        self._invert.run()
-        return self._own.cost.value < math.inf
+    def decide(self) -> Body:
+        back_off = self._back_off.statements(With(held_inputs, self._back_off.steps))
+        return [*back_off, With(aim, self._shape), inversion_step(self._shape)]
 
     def check_start(self, y: Array, u: Array) -> None:
         system = self._system
@@ -102,10 +86,10 @@ class InversionLaw(Law):
             settings.move_weights, inputs.names, 0 * inputs.spread, "move_weights"
         )
         size = weights.max() or 1.0
-        self._weights = weights / size
+        tuning.weight[:] = weights / size
         tuning.move_weight[:] = moves * inputs.spread**2 / size + 1e-10  # never singular
         tuning.decay[:] = np.exp(-1 / settings.response)
-        self._confidence = settings.confidence
+        self._back_off.configure(settings)
 
 
 def _inverse_buffers(model: Invertible, shape: Shape) -> InversionBuffers:

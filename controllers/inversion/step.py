@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import casadi as ca
 
-from mpcrbf.codegen.compiler import Library
-from mpcrbf.codegen.expressions import clip, function, jacobian
+from mpcrbf.codegen.expressions import clip, finite, function, jacobian, scaled
 from mpcrbf.codegen.packing import Packing
+from mpcrbf.codegen.statements import Results
 from mpcrbf.core.system import Equations
 from mpcrbf.core.types import Expr, Fields
 from mpcrbf.estimation.estimator import scaled_symbol
 from mpcrbf.estimation.kalman import filter_packing
 from mpcrbf.networks.basis import quadratic_terms
 
-from ..limits import limited, scaled_limit_sizes
+from ..limits import limited
 
 LIMIT_WEIGHT = 100.0
 """Of a squared violation, against at most 1 for a squared error."""
@@ -41,23 +41,64 @@ class Shape:
     @property
     def tuning(self) -> Packing[Fields]:
         inputs, outputs = self.equations.inputs, self.equations.outputs
-        own = {"reference": outputs, "weight": outputs, "move_weight": inputs, "decay": 1}
-        return Packing(Fields, **own, **scaled_limit_sizes(inputs, outputs))
+        return Packing(Fields, weight=outputs, move_weight=inputs, decay=1)
+
+    @property
+    def goal(self) -> Packing[Fields]:
+        """The tuning, with the setpoints and the limits in force, scaled."""
+        inputs, outputs = self.equations.inputs, self.equations.outputs
+        limits = {"u_limits": 2 * inputs, "rates": 2 * inputs, "y_low": outputs, "y_high": outputs}
+        return Packing(
+            Fields, reference=outputs, weight=outputs, move_weight=inputs, decay=1, **limits
+        )
+
+
+def held_inputs(steps: int, u: Expr) -> Results:
+    return {"moves": ca.DM.zeros(u.numel(), steps)}
+
+
+def aim(
+    shape: Shape,
+    tuning: Expr,
+    setpoints: Expr,
+    out_of_service: Expr,
+    input_limits: Expr,
+    rate_limits: Expr,
+    zones: Expr,
+    u_scaling: Expr,
+    y_scaling: Expr,
+) -> Results:
+    own, reference = shape.tuning.split(tuning), scaled(setpoints[:, -1], y_scaling)
+    tracked, (low, high) = (
+        finite(reference) * (1 - out_of_service),
+        ca.horzsplit(scaled(zones, y_scaling)),
+    )
+    goal = shape.goal.pack(
+        reference=ca.if_else(tracked, reference, 0),
+        weight=tracked * own.weight,
+        move_weight=own.move_weight,
+        decay=own.decay,
+        u_limits=scaled(input_limits, u_scaling),
+        rates=rate_limits / u_scaling[:, 1],
+        y_low=low,
+        y_high=high,
+    )
+    return {"goal": goal}
 
 
 @functools.lru_cache(maxsize=32)
-def library(shape: Shape) -> Library:
+def inversion_step(shape: Shape) -> ca.Function:
     step = _Step(shape)
     candidates, logs = step.candidates()
     choice = step.mean(candidates, logs) if shape.by_mean else step.best(candidates, logs)
     t, (centre, spread) = step.tuning, ca.horzsplit(step.arguments["u_scaling"])
     results = {
         "wanted": choice.u * spread + centre,
-        "cost": choice.cost,
+        "solved": choice.cost < ca.inf,
         "giving_way": ca.fabs(choice.y - clip(choice.y, t.y_low, t.y_high)) > GIVES_WAY,
     }
     shared = dict(zip(results, ca.cse(list(results.values())), strict=True))
-    return Library([function("invert", step.arguments, shared)])
+    return function("invert", step.arguments, shared)
 
 
 class _Choice(NamedTuple):
@@ -76,15 +117,15 @@ class _Step:
         filter_state, self.now = filter_packing(shape.equations).symbols()
         u_arguments, self.last = scaled_symbol("u", shape.equations.inputs)
         d_arguments, self.d = scaled_symbol("d", shape.equations.disturbances)
-        tuning, t = shape.tuning.symbols()
+        goal, t = shape.goal.symbols()
         self.tuning, self.theta = t, shape.equations.symbols().theta
-        margin = ca.SX.sym("margins", shape.equations.outputs)
-        self.arguments = {"filter_state": filter_state, "theta": self.theta, "tuning": tuning}
-        self.arguments |= {"margins": margin} | u_arguments | d_arguments
+        margin = ca.SX.sym("back_off", shape.equations.outputs)
+        self.arguments = {"filter_state": filter_state, "theta": self.theta, "goal": goal}
+        self.arguments |= {"back_off": margin} | u_arguments | d_arguments
         self.zone = t.y_low + margin, t.y_high - margin
+        limits, rates = (ca.reshape(pairs, -1, 2) for pairs in (t.u_limits, t.rates))
         self.lowest_input, self.highest_input = (
-            limited(end, self.last, (t.u_low, t.u_high), (t.rate_low, t.rate_high))
-            for end in (t.u_low, t.u_high)
+            limited(end, self.last, limits, rates) for end in ca.horzsplit(limits)
         )
         # Nothing can change the outputs before the dead time is over, so the path starts there:
         #     y[k + delay + n] = reference + decay^n error

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from mpcrbf.core.controller import Trace
+from mpcrbf.core.derived import Formulas
 from mpcrbf.core.plant import Plant
 from mpcrbf.core.types import Array
 from mpcrbf.estimation.estimator import Estimator
@@ -18,7 +19,7 @@ from ..uncertainty import Uncertainty
 from .law import MPCLaw
 from .settings import MOVE_WEIGHT, MPCSettings
 
-FIXED_IN_A_RUN = ("horizon", "adapt", "uncertainty")
+FIXED_IN_A_RUN = ("horizon", "adapt", "uncertainty", "derived")
 
 
 class MPC(Predictive[MPCSettings, MPCLaw]):
@@ -35,13 +36,16 @@ class MPC(Predictive[MPCSettings, MPCLaw]):
     control_horizon    the input is held after this many moves
     blocking           how many samples each move is held, instead; the last lasts to the end
     terminal_weight    multiplies the weights on the last step
-    targets            where spare inputs should rest, with `target_weights`
+    derived            named functions of the signals, as in {"total": lambda v: v.u1 + v.u2}. Each
+                       can take a limit, a setpoint or a price. A limit on inputs alone is hard
+    prices             the cost of a unit of any signal. Limits come first, then setpoints
+    targets            where spare inputs should rest, with `target_weights`. The same order holds
     priorities         outputs whose limits matter most, first to last
-    preview            asks a scenario for the coming setpoints
+    preview            asks a scenario for the coming setpoints, limits and measured disturbances
     wary               discourages leaving the range of the training data
     oracle             on a plant's equations, uses the true state if a scenario reveals it
     solver             "gauss-newton", or "ipopt", which is also its fallback
-    tolerance          the change of plan, in the inputs' spreads, at which iterations stop
+    tolerance          the plan's estimated error, in the inputs' spreads, at which iterations stop
     uncertainty        what the filter should assume of the sensors, the loads and the states
     patience           bad steps in a row before `on_failure(status)` is called, or an error raised
     """
@@ -60,6 +64,8 @@ class MPC(Predictive[MPCSettings, MPCLaw]):
         control_horizon: int | None = None,
         blocking: Sequence[int] | None = None,
         terminal_weight: float = 1.0,
+        derived: Formulas | None = None,
+        prices: ByName | None = None,
         targets: ByName | None = None,
         target_weights: ByName | None = None,
         priorities: Sequence[str] = (),
@@ -83,6 +89,8 @@ class MPC(Predictive[MPCSettings, MPCLaw]):
             control_horizon=control_horizon,
             blocking=blocking,
             terminal_weight=terminal_weight,
+            derived=derived,
+            prices=prices,
             targets=targets,
             target_weights=target_weights,
             priorities=priorities,
@@ -106,7 +114,7 @@ class MPC(Predictive[MPCSettings, MPCLaw]):
         return estimator, MPCLaw(self._dynamics, estimator, settings)
 
     def adjust(self, **settings: Any) -> None:
-        """Change settings in the middle of a run. Nothing is rebuilt, and the estimate is kept.
+        """Change settings in the middle of a run. The estimate and the plan are kept.
 
         A mapping changes only the signals that it names. None restores the default for all.
         """
@@ -142,7 +150,9 @@ class MPC(Predictive[MPCSettings, MPCLaw]):
     def tuning_ranges(self) -> dict[str, tuple[float, float]]:
         """Around the defaults rather than the present weights, which may be far off."""
         inputs, outputs = self._estimator.inputs, self._estimator.outputs
-        first_weight = self._settings.output_weights(outputs)[0] * outputs.spread[0] ** 2 or 1.0
+        first_weight = (self._settings.weights or {})[outputs.names[0]] * outputs.spread[
+            0
+        ] ** 2 or 1.0
         move_weights = inputs.named(0.3 * MOVE_WEIGHT * first_weight / inputs.spread**2)
         other_weights = outputs.named(first_weight / outputs.spread**2)
         del other_weights[outputs.names[0]]  # only ratios matter

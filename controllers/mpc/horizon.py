@@ -6,7 +6,7 @@ from mpcrbf.core.system import System
 
 from ..operating_points import Point, joint_response
 
-PAST_DEAD_TIME, LONGEST_HORIZON = 20, 500
+PAST_DEAD_TIME, LONGEST_HORIZON = 20, 2000
 """In samples. The usual advice is to sample a response some twenty times."""
 RESPONSE_STEPS = 200
 UNDER_WAY = 0.1

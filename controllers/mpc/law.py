@@ -1,143 +1,171 @@
-"""MPC as a control law: the settings as the problem's numbers, and the choice of solver."""
+"""MPC as a control law: the order of its parts, and the choice of solver."""
 
+from collections.abc import Sequence
+
+import casadi as ca
 import numpy as np
 
-from mpcrbf.codegen.buffers import Buffers, state
+from mpcrbf.codegen.buffers import Buffers, Scalar, state
+from mpcrbf.codegen.expressions import clip, first_columns, later_columns
+from mpcrbf.codegen.kernel import Kernels
+from mpcrbf.codegen.statements import Assign, Body, Results, When, With, on_matrices
 from mpcrbf.core.controller import Trace
-from mpcrbf.core.types import Array
+from mpcrbf.core.system import Equations
+from mpcrbf.core.types import Array, Expr
 from mpcrbf.estimation.filter import KalmanFilter
+from mpcrbf.estimation.kalman import noise_packing
 from mpcrbf.models.dynamics import Dynamics
 
 from ..back_off import BackOff
 from ..law import Law
-from ..limits import Bounds
-from ..settings import numbers_by_name
-from .gauss_newton import GaussNewton, new_plan
+from .gauss_newton import FORGET, MOST_ITERATIONS, TAKE_NOMINAL, optimise, plan_buffers
 from .ipopt import Ipopt
+from .multistart import MultistartBuffers, try_other_starts
+from .posing import TuningBuffers, conclude, layout_of, pose
 from .problem import Problem
 from .settings import MPCSettings
+from .steady_state import EconomicBuffers, aim_at_steady_state
+from .weights import write_weights
 
-TARGET_WEIGHT = 0.01
-"""Against the largest output weight, so that a target yields to a setpoint."""
-SMALLEST_MOVE_WEIGHT = 1e-8
-"""It keeps the Riccati sweep's Cholesky factor defined."""
-PENALTY, PENALTY_PER_RANK = 1e3, 30.0
-"""Of a spread's violation of an output limit. To be exact it must exceed the limit's multiplier,
-which with weights of at most 1 is of the order of the horizon."""
-LINEAR_WARINESS = 0.1
-"""Against 1 for a curved model. A small test gives a linear one, which must serve beyond it."""
-NEW_SETPOINT = 0.05
-"""In spreads. After a change this large, other starts are worth trying again."""
+GRADIENT_SHARE = 0.1
+"""Of the tolerance: the gradient that a linearised problem may be left with."""
+ROW_SHARE, ROW_TOLERANCES = 1e-3, (1e-7, 1e-5)
+"""How closely limits are met: a share of the quietest sensor's noise, within these spreads. Limits
+at neighbouring samples have a high gain to the first move."""
 
 
 class MPCBuffers(Buffers):
-    last_setpoint: Array = state("outputs")
-    """Scaled, and 0 for none."""
+    plan_is_stale: Scalar = state()
+    """1 after a reset or a failure."""
 
 
 class MPCLaw(Law):
-    keeps_output_limits = True
+    keeps_output_limits = has_fallback = True
 
     def __init__(self, dynamics: Dynamics, estimator: KalmanFilter, settings: MPCSettings) -> None:
-        super().__init__(estimator)
-        self._dynamics, self._estimator, self._system = dynamics, estimator, estimator.system
-        self._problem = problem = Problem(self._system.equations, settings.steps)
-        self._given = given = problem.buffers()
-        self._tuning, self._stages = (
-            problem.tuning.views(given.tuning),
-            problem.stage.views(given.stages),
+        super().__init__(estimator, settings.derived_signals(estimator.system))
+        self._dynamics, self._estimator, self.steps = dynamics, estimator, settings.steps
+        self._layout = layout = layout_of(estimator.system.equations, self.steps, self.derived)
+        problem = layout.problem
+        sizes = {"inputs": problem.inputs, "signals": problem.signals.size}
+        self._tuning = TuningBuffers(
+            horizon=self.steps,
+            lead=layout.short.lead,
+            outputs=problem.outputs,
+            tracked=problem.tracked,
+            **sizes,
         )
-        self._own, plan = MPCBuffers(outputs=problem.outputs), new_plan(problem)
-        self.back_off = BackOff(dynamics, estimator, plan)
-        self._shared = [given, plan, self.back_off.buffers, self.decision, *estimator.buffers]
-        self.solver = GaussNewton(problem, given, plan, estimator.numbers, self._shared)
-        self._ipopt: Ipopt | None = None
-        self._plan, self._adapting = plan, settings.adapt
-        self.buffers += [self._own, given, plan, self.back_off.buffers, self.solver.buffers]
-        self.kernels += [self.solver.kernels, self.back_off.kernels]
-        given.familiar_range[:] = estimator.numbers.known_range
+        self._economics, self._plan = (
+            EconomicBuffers(rows=problem.row_count, **sizes),
+            plan_buffers(layout.model),
+        )
+        self._back_off = BackOff(dynamics, estimator, self.steps)
+        self.buffers += [MPCBuffers(), self._tuning, self._economics, self._plan]
+        self.buffers += [MultistartBuffers(tracked=problem.tracked), self._back_off.buffers]
+        self._curved = settings.adapt or not dynamics.linear
+        self._ipopt: tuple[Ipopt, Kernels] | None = None
         self.configure(settings)
 
     def configure(self, settings: MPCSettings) -> None:
-        """Everything is checked first, so that a refused change leaves the law as it was."""
-        inputs, outputs, tuning = self._system.inputs, self._system.outputs, self._tuning
-        free = settings.free_moves(self._problem.horizon)
-        weights = settings.output_weights(outputs) * outputs.spread**2
-        move_weights = settings.input_move_weights(inputs) * inputs.spread**2
-        no_targets = np.full(len(inputs), np.nan)
-        targets = numbers_by_name(
-            settings.targets, inputs.names, no_targets, "targets", least=-np.inf
+        write_weights(
+            settings,
+            self._dynamics,
+            self.derived,
+            self.derived_signals,
+            self._tuning,
+            self._economics,
         )
-        default = TARGET_WEIGHT * (weights.max() or 1.0) * inputs.spread**-2
-        target_weights = numbers_by_name(
-            settings.target_weights, inputs.names, default, "target_weights"
+        self._back_off.configure(settings)
+        self._economic, self._by_ipopt = (
+            bool(settings.prices or settings.targets),
+            settings.solver == "ipopt",
         )
-        penalties = PENALTY * PENALTY_PER_RANK ** settings.ranks(outputs)
 
-        # Only ratios matter, so the largest weight becomes 1 and the penalties keep their rank.
-        size = max(weights.max(), move_weights.max()) or 1.0
-        emphasis = np.append(np.ones(len(free) - 1), float(settings.terminal_weight))
-        self._weights = np.outer(emphasis, weights / size)
-        tuning.move_weight[:] = np.maximum(move_weights / size, SMALLEST_MOVE_WEIGHT)
-        tuning.target_weight[:] = ~np.isnan(targets) * (target_weights * inputs.spread**2 / size)
-        tuning.target[:] = np.nan_to_num(inputs.scale(targets))
-        wariness = LINEAR_WARINESS if self._dynamics.linear else 1.0
-        tuning.wariness[:] = wariness * (bool(settings.wary) and self._dynamics.learned)
-        self._stages.free[:, 0], self._given.penalties[:] = free, penalties
-        self._settings, self._by_ipopt = settings, settings.solver == "ipopt"
+    def reset(self) -> Body:
+        return [Assign(plan_is_stale=1, steady_plan=0, steps_off_setpoint=0, starts_left=0)]
 
-    def limit(self, bounds: Bounds) -> None:
-        settings = self._settings
-        bounds.write_scaled(self._tuning, self._system.inputs, self._system.outputs)
-        self.back_off.configure(settings.confidence, bounds)
-        limited = np.isfinite(np.hstack([bounds.inputs, bounds.rates, bounds.outputs])).any(axis=0)
-        multistart = settings.adapt or not self._dynamics.linear
-        self.solver.configure(np.asarray(limited), float(settings.tolerance), multistart)
+    recover = reset
 
-    def aim(self, setpoints: Array) -> None:
-        stages, tuning = self._stages, self._tuning
-        reference = self._system.outputs.scale(setpoints[: self._problem.horizon])
-        first, last = reference[0], reference[-1]
-        steady = len(reference) == 1
-        tuning.setpoint_low[:] = first if steady else reference.min(axis=0)
-        tuning.setpoint_high[:] = first if steady else reference.max(axis=0)
-        if any(abs(change) > NEW_SETPOINT for change in (last - self._own.last_setpoint).tolist()):
-            self.solver.reset_multistart()
-        tracked = ~np.isnan(first)
-        np.multiply(self._weights, tracked, out=stages.weight)
-        reference = np.where(tracked, reference, 0.0)
-        stages.reference[:] = self._own.last_setpoint[:] = reference[-1]
-        stages.reference[: len(reference)] = reference
+    def decide(self) -> Body:
+        layout, model = self._layout, self._layout.model
+        solve = [
+            With(_effort, layout.equations),
+            *optimise(model),
+            *(try_other_starts(model) if self._curved else ()),
+            *conclude(layout),
+        ]
+        return [
+            When("plan_is_stale", FORGET, otherwise=[_shift]),
+            *self._pose(),
+            *(
+                aim_at_steady_state(layout, self._curved)
+                if self._economic
+                else [Assign(steady_plan=0)]
+            ),
+            Assign(plan_is_stale=0),
+            *([Assign(solved=0)] if self._by_ipopt else solve),
+        ]
 
-    def decide(self) -> bool:
-        if self.back_off.active:
-            self.back_off.kernel.run()
-        self.decision.used_fallback.value = 0
-        solved = (not self._by_ipopt and self.solver.solve()) or self._solve_by_ipopt()
-        if self._adapting:  # the next plan may go where the model has just learned
-            self._given.familiar_range[:] = self._estimator.numbers.known_range
-        return solved
-
-    def reset(self) -> None:
-        self.solver.forget()
-
-    def recover(self) -> None:
-        self.solver.forget()
+    def fall_back(self, buffers: Sequence[Buffers]) -> None:
+        ipopt, kernels = self._ipopt = self._ipopt or self._new_ipopt(buffers)
+        planned = self._layout.problem.signals.views(self._plan.plan).move
+        if not self._by_ipopt:
+            planned[:] = 0.0
+        guess = planned.copy()
+        kernels["pose"].run()
+        if (moves := ipopt.solve(guess, self._estimator.numbers.theta)) is not None:
+            planned[:] = moves
+            kernels["adopt"].run()
+            self.decision.used_fallback.value = not self._by_ipopt
 
     def traces(self) -> dict[str, Trace]:
-        return self.back_off.traces()
+        return self._back_off.traces()
 
     @property
     def plan(self) -> tuple[Array, Array]:
-        planned = self.solver.planned
-        return self._system.inputs.unscale(planned.u), self._system.outputs.unscale(planned.y)
+        planned, estimator = self._layout.problem.signals.views(self._plan.plan), self._estimator
+        u = np.pad(planned.u, ((0, self._layout.short.lead), (0, 0)), mode="edge")
+        y = np.vstack([self._tuning.early_outputs, planned.tracked[:, : len(estimator.outputs)]])
+        return estimator.inputs.unscale(u), estimator.outputs.unscale(y)
 
-    def _solve_by_ipopt(self) -> bool:
-        if not self._by_ipopt:
-            self.solver.forget()
-        self._ipopt = self._ipopt or Ipopt(self._problem, self._given, self._shared)
-        moves = self._ipopt.solve(
-            self._plan.guess, self.back_off.buffers.margins, self._estimator.numbers.theta
+    def _pose(self) -> Body:
+        moves = With(_planned_moves, self._layout.problem, self._back_off.steps)
+        return [*self._back_off.statements(moves), *pose(self._layout)]
+
+    def _new_ipopt(self, buffers: Sequence[Buffers]) -> tuple[Ipopt, Kernels]:
+        layout, ipopt = self._layout, Ipopt(self._layout.problem)
+        roll_out = layout.model.roll_out()
+        adopt = [roll_out, TAKE_NOMINAL, *conclude(layout), Assign(solved=1, unconverged=0)]
+        return ipopt, Kernels(
+            [*buffers, ipopt.posed], pose=[*self._pose(), FORGET, roll_out], adopt=adopt
         )
-        self.decision.used_fallback.value = not self._by_ipopt
-        return moves is not None and self.solver.adopt(moves)
+
+
+def _effort(equations: Equations, tolerance: Expr, noise: Expr) -> Results:
+    deviation = ca.sqrt(ca.mmin(noise_packing(equations).split(noise).sensor))
+    return {
+        "iterations": MOST_ITERATIONS,
+        "gradient_tolerance": GRADIENT_SHARE * tolerance,
+        "row_tolerance": clip(ROW_SHARE * deviation, *ROW_TOLERANCES),
+    }
+
+
+@on_matrices
+def _shift(plan: Expr, planned_states: Expr, feedback: Expr, multipliers: Expr) -> Results:
+    """On by a sample, with the last stage repeated."""
+    tables = {
+        "plan": plan,
+        "planned_states": planned_states,
+        "feedback": feedback,
+        "multipliers": multipliers,
+    }
+    return {
+        name: ca.horzcat(later_columns(table, 1), later_columns(table, table.size2() - 1))
+        for name, table in tables.items()
+    }
+
+
+@on_matrices
+def _planned_moves(problem: Problem, steps: int, plan: Expr) -> Results:
+    moves = problem.signals.split(first_columns(plan, min(steps, problem.horizon))).move
+    return {"moves": ca.horzcat(moves, ca.DM.zeros(problem.inputs, steps - moves.size2()))}

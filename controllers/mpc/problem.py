@@ -1,11 +1,11 @@
-"""The MPC problem, stated once for both solvers, in standardised signals.
+"""The MPC problem, stated once for every solver, in standardised signals.
 
-    minimise  sum over k of  weight (y[k+1] - reference)^2 + move_weight (u[k] - u[k-1])^2
-                           + target_weight (u[k] - target)^2 + wariness (excess of y and of u)^2
-                           + penalty (violation of the output limits)
+Each stage k has a move, the state x after it, and the signals z = (u, move, y, derived) that follow.
 
-An excess is the distance beyond the training range, stretched to include the present point and
-the setpoint, so it is zero inside the data and causes no offset outside.
+    minimise    the sum of  weight residual(z)^2  +  price z  +  penalty (violation of the soft rows)
+    subject to  low <= rows(z) <= high
+
+A new cost term belongs in `squares`, and a new limit in `rows`. Their slopes are found for them.
 """
 
 from dataclasses import dataclass
@@ -13,109 +13,156 @@ from functools import cached_property
 
 import casadi as ca
 
-from mpcrbf.codegen.buffers import Buffers, parameter, state
-from mpcrbf.codegen.expressions import clip, function
+from mpcrbf.codegen.expressions import beyond, scaled, unscaled
 from mpcrbf.codegen.packing import Packing
-from mpcrbf.core.system import Equations
-from mpcrbf.core.types import Array, Expr, Fields
-from mpcrbf.estimation.estimator import scaled_symbol
-from mpcrbf.estimation.kalman import filter_packing
-
-from ..limits import scaled_limit_sizes
-
-RANGE_MARGIN = 0.05
-"""In spreads: room for noise at the edge of the training range."""
-
-
-class ProblemBuffers(Buffers):
-    tuning: Array = parameter("tuning")
-    stages: Array = parameter("horizon", "stage")
-    penalties: Array = parameter("outputs")
-    familiar_range: Array = state(2, "signals")
-    """The training range of the outputs, then the inputs, with what has been learned since."""
+from mpcrbf.core.derived import Derived
+from mpcrbf.core.types import Expr
 
 
 @dataclass(frozen=True)
+class Signals:
+    u: Expr
+    move: Expr
+    tracked: Expr
+    """The outputs, then the derived signals."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What differs along the horizon."""
+
+    reference: Expr
+    weight: Expr
+    """Of the tracked signals. Both are 0 where there is no setpoint."""
+    free: Expr
+    """0 where the input must stay as it is."""
+    low: Expr
+    high: Expr
+    """Of the rows, with the `margin` by which those of the tracked signals are backed off."""
+    margin: Expr
+    d: Expr
+    d_at_move: Expr
+    """The disturbances that drive the model, and those of the move's time: a dead time earlier."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """What holds for the whole horizon."""
+
+    b: Expr
+    move_weight: Expr
+    target: Expr
+    target_weight: Expr
+    """Of the inputs."""
+    wariness: Expr
+    familiar_low: Expr
+    familiar_high: Expr
+    """The training range of the outputs and then the inputs, stretched to hold the present point
+    and where it is going, so that wariness causes no offset."""
+    penalty: Expr
+    """Of the soft rows, which are the last."""
+    price: Expr
+    """Of the signals."""
+    scalings: Expr
+    """The centres and then the spreads of the inputs, outputs, disturbances and derived signals."""
+
+
+@dataclass(frozen=True, eq=False)
 class Problem:
-    equations: Equations
+    """`step` and `output` are as in `Equations`."""
+
+    step: ca.Function
+    output: ca.Function
     horizon: int
+    derived: Derived
+    priced: bool = False
+
+    def squares(self, z: Signals, stage: Stage, context: Context) -> list[tuple[Expr, Expr]]:
+        """The weights, each with its residuals."""
+        seen = ca.vertcat(z.tracked[: self.outputs], z.u)
+        return [
+            (stage.weight, z.tracked - stage.reference),
+            (context.move_weight, z.move),
+            (context.target_weight, z.u - context.target),
+            (context.wariness, beyond(seen, context.familiar_low, context.familiar_high)),
+        ]
+
+    def rows(self, z: Signals) -> Expr:
+        """The hard ones, which can always be kept, and then the soft."""
+        return ca.vertcat(z.u, z.move, z.tracked)
+
+    def cost(self, z: Signals, stage: Stage, context: Context) -> Expr:
+        squares = sum(ca.sum1(weight * r * r) for weight, r in self.squares(z, stage, context))
+        return squares + (ca.dot(context.price, self.signals.pack(**vars(z))) if self.priced else 0)
+
+    def violation(self, z: Signals, stage: Stage) -> Expr:
+        """Of the soft rows."""
+        return ca.fabs(beyond(self.rows(z), stage.low, stage.high))[self.hard_rows :]
+
+    def signals_after(
+        self, x: Expr, move: Expr, stage: Stage, context: Context, theta: Expr
+    ) -> Expr:
+        """z, packed."""
+        u, y = x[-self.inputs :], self.output(x, stage.d, theta)
+        *scalings, own = self.scalings(context)
+        values = self.derived.function(*map(unscaled, (u, y, stage.d_at_move), scalings))
+        return self.signals.pack(u=u, move=move, tracked=ca.vertcat(y, scaled(values, own)))
+
+    def scalings(self, context: Context) -> list[Expr]:
+        first, second = self.inputs + self.outputs, self.inputs + self.outputs + self.disturbances
+        edges = [0, self.inputs, first, second, second + len(self.derived)]
+        return list(ca.vertsplit(ca.reshape(context.scalings, -1, 2), edges))
 
     @property
     def states(self) -> int:
-        return self.equations.states
+        return int(self.step.size1_in(0))
 
     @property
     def inputs(self) -> int:
-        return self.equations.inputs
+        return int(self.step.size1_in(1))
+
+    @property
+    def disturbances(self) -> int:
+        return int(self.step.size1_in(2))
 
     @property
     def outputs(self) -> int:
-        return self.equations.outputs
+        return int(self.output.size1_out(0))
+
+    @property
+    def tracked(self) -> int:
+        return self.outputs + len(self.derived)
+
+    @property
+    def hard_rows(self) -> int:
+        return 2 * self.inputs
 
     @cached_property
-    def tuning(self) -> Packing[Fields]:
-        """What holds for the whole horizon."""
-        sizes = dict.fromkeys(["move_weight", "target_weight", "target"], self.inputs)
-        sizes |= dict.fromkeys(["setpoint_low", "setpoint_high"], self.outputs)
-        return Packing(Fields, **sizes, **scaled_limit_sizes(self.inputs, self.outputs), wariness=1)
+    def row_count(self) -> int:
+        return int(self.rows(self.signals.symbols()[1]).numel())
 
     @cached_property
-    def stage(self) -> Packing[Fields]:
-        """What differs along the horizon. `free` is 0 where the input must stay as it is."""
-        return Packing(Fields, reference=self.outputs, weight=self.outputs, free=1)
+    def signals(self) -> Packing[Signals]:
+        return Packing.alike(Signals, self.inputs, tracked=self.tracked)
 
     @cached_property
-    def context(self) -> Packing[Fields]:
-        """What the present sample adds: disturbances, and the stretched training ranges."""
-        known = self.equations.disturbances
-        sizes = {"u_low": self.inputs, "u_high": self.inputs}
-        return Packing(
-            Fields, b=self.outputs, d=known, y_low=self.outputs, y_high=self.outputs, **sizes
-        )
-
-    def buffers(self) -> ProblemBuffers:
-        return ProblemBuffers(
-            tuning=self.tuning.size,
-            horizon=self.horizon,
-            stage=self.stage.size,
-            outputs=self.outputs,
-            signals=self.outputs + self.inputs,
+    def stage(self) -> Packing[Stage]:
+        rows, known = self.row_count, self.disturbances
+        return Packing.alike(
+            Stage, self.tracked, free=1, low=rows, high=rows, d=known, d_at_move=known
         )
 
     @cached_property
-    def present(self) -> ca.Function:
-        """From the estimator's buffers and the problem's: the state x, and the context."""
-        filter_state, now = filter_packing(self.equations).symbols()
-        arguments, d = scaled_symbol("d", self.equations.disturbances)
-        tuning, t = self.tuning.symbols()
-        theta = self.equations.symbols().theta
-        familiar = ca.SX.sym("familiar_range", self.outputs + self.inputs, 2)
-        y_range, u_range = ca.vertsplit(familiar, [0, self.outputs, familiar.size1()])
-        y, u = self.equations.output(now.x, d, theta), now.x[-self.inputs :]
-        context = self.context.pack(
-            b=now.b,
-            d=d,
-            y_low=ca.fmin(ca.fmin(y_range[:, 0], t.setpoint_low) - RANGE_MARGIN, y),
-            y_high=ca.fmax(ca.fmax(y_range[:, 1], t.setpoint_high) + RANGE_MARGIN, y),
-            u_low=ca.fmin(u_range[:, 0] - RANGE_MARGIN, u),
-            u_high=ca.fmax(u_range[:, 1] + RANGE_MARGIN, u),
+    def context(self) -> Packing[Context]:
+        seen = self.outputs + self.inputs
+        return Packing.alike(
+            Context,
+            self.inputs,
+            b=self.outputs,
+            wariness=1,
+            familiar_low=seen,
+            familiar_high=seen,
+            penalty=self.row_count - self.hard_rows,
+            price=self.signals.size * self.priced,
+            scalings=2 * (self.inputs + self.tracked + self.disturbances),
         )
-        arguments |= {"filter_state": filter_state, "theta": theta, "tuning": tuning}
-        arguments |= {"familiar_range": familiar}
-        return function("present", arguments, {"x": now.x, "context": context})
-
-    def squares(
-        self, y: Expr, u: Expr, move: Expr, stage: Fields, t: Fields, context: Fields
-    ) -> dict[str, list[tuple[Expr, Expr]]]:
-        """One stage's smooth cost, as (weight, residual) pairs on each of y, u and the move."""
-        y_excess = y - clip(y, context.y_low, context.y_high)
-        u_excess = u - clip(u, context.u_low, context.u_high)
-        return {
-            "y": [(stage.weight, y - stage.reference), (t.wariness * (y_excess != 0), y_excess)],
-            "u": [(t.target_weight, u - t.target), (t.wariness * (u_excess != 0), u_excess)],
-            "move": [(t.move_weight, move)],
-        }
-
-    @staticmethod
-    def cost(squares: dict[str, list[tuple[Expr, Expr]]]) -> Expr:
-        return sum(ca.dot(w, r * r) for pairs in squares.values() for w, r in pairs)

@@ -7,13 +7,14 @@ from typing import ClassVar, Self
 import numpy as np
 
 from mpcrbf.core.checks import count, number, position
+from mpcrbf.core.derived import Derived, Formulas
 from mpcrbf.core.scaling import SignalGroup
 from mpcrbf.core.system import System
 from mpcrbf.core.types import Array
 
-from ..limits import Bounds
 from ..predictive import PredictiveSettings
 from ..settings import ByName, numbers_by_name
+from ..stated_limits import StatedLimits
 from .horizon import LONGEST_HORIZON, default_horizons
 
 MOVE_WEIGHT = 0.1
@@ -39,6 +40,8 @@ class MPCSettings(PredictiveSettings):
     oracle: bool
     solver: str
     tolerance: float
+    derived: Formulas | None
+    prices: ByName | None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -62,7 +65,9 @@ class MPCSettings(PredictiveSettings):
                 f"A horizon of {horizon} ends before the dead time of {system.shortest_delay} "
                 "samples is over. Make it longer."
             )
-        ranges = Bounds.of(self, inputs, outputs).input_settings(inputs)
+        derived = self.derived_signals(system).scaling(inputs, outputs, system.disturbances)
+        tracked = SignalGroup.joined(outputs, derived)
+        ranges = StatedLimits.of(self, inputs, tracked.names).input_settings(inputs)
         return replace(
             self,
             horizon=horizon,
@@ -70,7 +75,7 @@ class MPCSettings(PredictiveSettings):
             if self.control_horizon is None and self.blocking is None
             else self.control_horizon,
             limits={**(self.limits or {}), **ranges},
-            weights=outputs.named(self.output_weights(outputs)),
+            weights=tracked.named(self.output_weights(tracked)),
             move_weights=inputs.named(self.input_move_weights(inputs)),
         )
 
@@ -78,6 +83,10 @@ class MPCSettings(PredictiveSettings):
     def steps(self) -> int:
         """The horizon, once they are completed."""
         return int(self.horizon or 0)
+
+    def derived_signals(self, system: System) -> Derived:
+        groups = system.inputs, system.outputs, system.disturbances
+        return Derived.of(self.derived, *(group.names for group in groups))
 
     def input_move_weights(self, inputs: SignalGroup) -> Array:
         default = MOVE_WEIGHT * inputs.spread**-2

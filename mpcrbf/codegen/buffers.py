@@ -12,10 +12,8 @@ to the next. Scratch is written in a step before it is read. Everything starts a
 """
 
 import ctypes
-import functools
 import math
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, ClassVar
@@ -96,12 +94,6 @@ class Buffers:
             )
         if value is not getattr(self, name):
             raise AttributeError(f"Write into {name!r}, with [:] or .value. It cannot be replaced.")
-
-
-def copier(source: Array, target: Array) -> Callable[[], None]:
-    """A call that does `target[:] = source` at half of NumPy's cost, for contiguous arrays."""
-    read, written = (array.reshape(-1, copy=False).data for array in (source, target))
-    return functools.partial(operator.setitem, written, slice(None), read)
 
 
 def snapshot(buffers: Sequence[Buffers]) -> list[Array]:

@@ -4,6 +4,8 @@ CasADi's matrices are stored by column, so a matrix's columns are an array's row
 plan is a column to CasADi and a row to NumPy, and an (n, m) buffer is m by n to CasADi.
 """
 
+import functools
+import itertools
 from collections.abc import Callable, Sequence
 
 import casadi as ca
@@ -11,10 +13,14 @@ import numpy as np
 
 from ..core.types import Array
 from .buffers import Buffers, Role
-from .compiler import Library
+from .compiler import Library, compiler_command
+from .procedure import NEW, in_place, procedure
+from .statements import Body
+from .tracing import Shape, signature
 
 STEPS_BETWEEN_POLLS = 64
 """A run shorter than this is over before a compiler could help it."""
+Declared = tuple[tuple[str, Shape, Role], ...]
 
 
 class Kernel:
@@ -26,6 +32,10 @@ class Kernel:
         self, function: ca.Function, arguments: Sequence[Array], results: Sequence[Array]
     ) -> None:
         self.arguments, self.results = arguments, results
+        expected = itertools.chain(*signature(function))
+        for array, (name, (rows, columns)) in zip((*arguments, *results), expected, strict=True):
+            if array.size != rows * columns:
+                raise ValueError(f"{name} must hold {rows * columns} numbers, not {array.size}.")
         self.use(function)
 
     def use(self, function: ca.Function) -> None:
@@ -33,10 +43,10 @@ class Kernel:
         self._buffer, run = function.buffer()
         # CasADi's call keeps neither its buffer nor the arrays alive, and would crash without them.
         run.keeps_alive, self.run = (self._buffer, self.arguments, self.results), run
-        for i, array in zip(range(function.n_in()), self.arguments, strict=True):
-            self._buffer.set_arg(i, _memory(array, function.name_in(i), function.numel_in(i)))
-        for i, array in zip(range(function.n_out()), self.results, strict=True):
-            self._buffer.set_res(i, _memory(array, function.name_out(i), function.numel_out(i)))
+        for i, array in enumerate(self.arguments):
+            self._buffer.set_arg(i, array.reshape(-1, copy=False).data)
+        for i, array in enumerate(self.results):
+            self._buffer.set_res(i, array.reshape(-1, copy=False).data)
 
     @property
     def failed(self) -> bool:
@@ -45,26 +55,21 @@ class Kernel:
 
 
 class Kernels:
-    """Functions whose arguments and results are the declared buffers of the same names.
+    """Procedures by name, each one function that works in place on the declared buffers.
 
-    Those of a `Library` start interpreted and become compiled, with the same answers, once `poll`
-    finds it built.
+    They start interpreted and become compiled, with the same answers, once `poll` finds them built.
     """
 
-    def __init__(self, source: Library | ca.Function, *buffers: Buffers) -> None:
-        for each in buffers:
-            if not isinstance(each, Buffers):
-                raise TypeError(
-                    f"Kernels binds to instances of Buffers, not to a {type(each).__name__}. Pass "
-                    "those that declare the names, as in Kernels(library, own, *estimator.buffers)."
-                )
-        self._library = source if isinstance(source, Library) else None
+    def __init__(self, buffers: Sequence[Buffers], /, **procedures: Body) -> None:
+        arrays, declared = _declared(buffers)
+        bodies = tuple((name, tuple(body)) for name, body in procedures.items())
+        self._library = _library(bodies, declared, interpreted=not compiler_command())
         self._kernels = {
-            function.name(): _bound(function, buffers)
-            for function in (source.functions if isinstance(source, Library) else [source])
+            code.name(): Kernel(code, *([arrays[n] for n in names] for names in _names(code)))
+            for code in self._library.functions
         }
         self.compiled, self._steps = False, 0
-        self._switch_to(self._library.load() if self._library else None)
+        self._switch_to(self._library.load())
 
     def __getitem__(self, name: str) -> Kernel:
         if name not in self._kernels:
@@ -78,7 +83,7 @@ class Kernels:
             self.compile(wait=False)
 
     def compile(self, wait: bool = True) -> bool:
-        if not self.compiled and self._library:
+        if not self.compiled:
             self._switch_to(self._library.build(wait))
         return self.compiled
 
@@ -96,50 +101,36 @@ def evaluate(function: ca.Function, *arguments: Array) -> list[Array]:
     return results
 
 
-def _bound(function: ca.Function, buffers: Sequence[Buffers]) -> Kernel:
-    arguments = [(name, function.sparsity_in(name)) for name in function.name_in()]
-    results = [(name, function.sparsity_out(name)) for name in function.name_out()]
-    return Kernel(
-        function,
-        [_declared(name, pattern, buffers, written=False) for name, pattern in arguments],
-        [_declared(name, pattern, buffers, written=True) for name, pattern in results],
-    )
+def _declared(buffers: Sequence[Buffers]) -> tuple[dict[str, Array], Declared]:
+    arrays: dict[str, Array] = {}
+    declared = []
+    for each in buffers:
+        for name, declaration in each.declarations.items():
+            if name in arrays:
+                raise KeyError(f"{name!r} is declared twice. Rename it in {type(each).__name__}.")
+            arrays[name], shape = each.arrays[name], getattr(getattr(each, name), "shape", ())
+            rows, columns = (*reversed(shape), 1, 1)[:2]
+            declared.append((name, (rows, columns), declaration.role))
+    return arrays, tuple(declared)
 
 
-def _declared(name: str, pattern: ca.Sparsity, buffers: Sequence[Buffers], written: bool) -> Array:
-    owners = [each for each in buffers if name in each.declarations]
-    if len(owners) != 1:
-        given = "; ".join(f"{type(b).__name__}: {', '.join(b.declarations)}" for b in buffers)
-        raise KeyError(
-            f"{name!r} must be declared once among the buffers, not {len(owners)} times. Each "
-            f"argument and result takes the name of its buffer. Declared are {given}."
-        )
-    (owner,) = owners
-    if written and owner.declarations[name].role is Role.PARAMETER:
-        raise ValueError(
-            f"{name!r} is a parameter, so a step cannot write it. Declare it as state."
-        )
-    _require_same_layout(name, pattern, getattr(getattr(owner, name), "shape", ()))
-    return owner.arrays[name]
+@functools.lru_cache(maxsize=64)
+def _library(
+    bodies: tuple[tuple[str, Body], ...], declared: Declared, interpreted: bool
+) -> Library:
+    shapes = {name: shape for name, shape, _ in declared}
+    parameters = {name for name, _, role in declared if role is Role.PARAMETER}
+    functions = [
+        in_place(procedure(name, body, shapes, shapes, interpreted)) for name, body in bodies
+    ]
+    for code in functions:
+        if written := sorted(parameters.intersection(_names(code)[1])):
+            raise ValueError(
+                f"A step cannot write the parameters {written}. Declare them as state."
+            )
+    return Library(functions)
 
 
-def _require_same_layout(name: str, pattern: ca.Sparsity, shape: tuple[int, ...]) -> None:
-    """CasADi reads and writes only the nonzeros, by column, whatever the array's shape."""
-    if not pattern.is_dense():
-        raise ValueError(
-            f"{name!r} is sparse, so its numbers would be misplaced. Use a dense symbol for an "
-            "argument, and casadi.densify for a result."
-        )
-    rows, columns = pattern.shape
-    # A vector is laid out the same in any shape, so only two matrices can disagree.
-    if len(shape) == 2 and min(rows, columns, *shape) > 1 and (columns, rows) != shape:
-        raise ValueError(
-            f"{name!r} has the shape {shape}, so it must be {shape[1]} by {shape[0]} to CasADi, "
-            f"not {rows} by {columns}. The buffer's rows are CasADi's columns: transpose one."
-        )
-
-
-def _memory(array: Array, name: str, size: int) -> memoryview:
-    if array.size != size:
-        raise ValueError(f"{name} must hold {size} numbers, not {array.size}.")
-    return array.reshape(-1, copy=False).data
+def _names(function: ca.Function) -> tuple[list[str], list[str]]:
+    arguments, results = signature(function)
+    return [name for name, _ in arguments], [name.removeprefix(NEW) for name, _ in results]

@@ -16,7 +16,7 @@ class Packing(Generic[T]):
     """`kind` holds the fields: a dataclass that names and describes them, or `Fields`."""
 
     def __init__(self, kind: Callable[..., T], /, **sizes: int) -> None:
-        self._kind, self.size = kind, sum(sizes.values())
+        self._kind, self.names, self.size = kind, tuple(sizes), sum(sizes.values())
         ends = zip(sizes, accumulate(sizes.values()), strict=True)
         self._slices = {name: slice(end - sizes[name], end) for name, end in ends}
 
@@ -32,6 +32,11 @@ class Packing(Generic[T]):
         """A symbolic vector, and its fields."""
         parts = {name: ca.SX.sym(name, at.stop - at.start) for name, at in self._slices.items()}
         return ca.vertcat(*parts.values()), self._kind(**parts)
+
+    def split(self, packed: Expr) -> T:
+        """The fields of a symbolic vector, or the rows of each in a matrix of such columns."""
+        edges = [0, *(at.stop for at in self._slices.values())]
+        return self._kind(**dict(zip(self._slices, ca.vertsplit(packed, edges), strict=True)))
 
     def views(self, array: Array) -> T:
         """The fields of an array, along its last axis. Writing to one changes the array."""

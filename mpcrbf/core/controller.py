@@ -13,6 +13,7 @@ from .checks import position
 from .types import Array
 
 Setpoint = Mapping[str, float | Sequence[float] | Array]
+StepLimits = Mapping[str, tuple[ArrayLike | None, ArrayLike | None]]
 
 
 class ControllerError(RuntimeError):
@@ -30,7 +31,7 @@ class Status:
     novel: bool = False
     """The plant is outside the data that the model has seen. A warning, not a failure."""
     limits: tuple[str, ...] = ()
-    """The outputs whose limits are expected to give way."""
+    """The outputs and derived signals whose limits are expected to give way."""
     fallback: bool = False
     """The fast solver failed and IPOPT found the move."""
     rejected: tuple[str, ...] = ()
@@ -42,10 +43,12 @@ class Status:
     saturated: tuple[str, ...] = ()
     """The inputs that are at a limit while an output is short of its setpoint. Not a failure."""
     out_of_service: tuple[str, ...] = ()
+    unconverged: bool = False
+    """The solver ran out of iterations. The move keeps the hard limits, but may not be the best."""
 
     @property
     def ok(self) -> bool:
-        failed = self.solve_failed or self.sample_rejected
+        failed = self.solve_failed or self.sample_rejected or self.unconverged
         return not (failed or self.limits or self.outside_limits or self.mismatch)
 
 
@@ -72,7 +75,7 @@ class Controller(ABC):
     disturbances: tuple[str, ...] = ()
     dt: float | None = None
     preview_steps = 0
-    """How many future setpoints a scenario should pass."""
+    """How many samples of the coming setpoints, limits and disturbances a scenario should pass."""
     keeps_applied = False
     """Whether each move carries on from `applied` in full, as a PID's does. `excite` then adds only
     the changes of its dither, which would otherwise pile up."""

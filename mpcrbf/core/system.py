@@ -1,7 +1,6 @@
 """The one form in which learned models and true equations reach estimators and controllers."""
 
 import hashlib
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -39,12 +38,14 @@ class Equations:
     d is the measured disturbances, and b an unmeasured one that moves each output by b a step.
     The state starts with `estimated` uncertain entries and ends with u[k-1].
     `novelty(x, u, d, theta)` is above 1 where the system has not been seen.
+    `rest(y, u, d, theta)` is the state at a steady operating point.
     Equal equations share compiled code, whatever their numbers.
     """
 
     step: ca.Function
     output: ca.Function
     novelty: ca.Function
+    rest: ca.Function
     estimated: int
     step_without_spares: ca.Function | None = None
     """A cheaper `step` that holds until adaptation has placed a spare population."""
@@ -53,6 +54,10 @@ class Equations:
     its slopes by its own weights, and a figure that fades from 1 inside the data to 0 outside."""
     coloured: bool = False
     """Whether the filter has to track coloured sensor noise, at a state for each output."""
+    rests_anywhere: bool = True
+    """Whether the state from `rest` shows y. A plant's own equations rest where they will."""
+    starts_steady: bool = True
+    """If not, `rest` is only a start, and no load is needed to hold the outputs there."""
 
     @cached_property
     def states(self) -> int:
@@ -76,9 +81,23 @@ class Equations:
         return StepArguments(*(ca.SX.sym(name, self.step.size1_in(i)) for i, name in names))
 
     @cached_property
+    def without_disturbances(self) -> "Equations":
+        def at_centre(code: ca.Function, place: int) -> ca.Function:
+            kind = ca.SX if code.is_a("SXFunction") else ca.MX
+            given = [kind.sym("given", code.sparsity_in(i)) for i in range(code.n_in())]
+            given[place] = kind.sym("d", 0)
+            centred = [*given[:place], kind.zeros(self.disturbances), *given[place + 1 :]]
+            return ca.Function(code.name(), given, code.call(centred))
+
+        places = {"step": 2, "output": 1, "novelty": 2, "rest": 2}
+        changed = {name: at_centre(getattr(self, name), at) for name, at in places.items()}
+        return replace(self, **changed, step_without_spares=None, regressors=None)
+
+    @cached_property
     def _key(self) -> bytes:
-        text = "".join(f.serialize() for f in (self.step, self.output, self.novelty))
-        return hashlib.sha256(f"{text}{self.estimated}{self.coloured}".encode()).digest()
+        text = "".join(f.serialize() for f in (self.step, self.output, self.novelty, self.rest))
+        kind = self.estimated, self.coloured, self.rests_anywhere, self.starts_steady
+        return hashlib.sha256(f"{text}{kind}".encode()).digest()
 
     def __hash__(self) -> int:
         return hash(self._key)
@@ -123,7 +142,7 @@ class Noise:
 
 @dataclass(frozen=True)
 class System:
-    """Equations with their numbers. `rest(y, u, d)` is the state at a scaled operating point."""
+    """Equations with their numbers."""
 
     equations: Equations
     theta: Array
@@ -132,12 +151,9 @@ class System:
     disturbances: SignalGroup
     dt: float
     noise: Noise
-    rest: Callable[[Array, Array, Array], Array]
     longest_delay: int = 0
     shortest_delay: int = 0
     """The inputs' dead times, in samples."""
-    starts_steady: bool = True
-    """If not, `rest` is only a start, and no load is needed to hold the outputs there."""
     start_variance: Array | float = 0.0
     state_noise: Array | float = 0.0
     """Variances that a user has stated of each estimated state: at `reset`, and in each step."""
@@ -147,25 +163,16 @@ class System:
         """The inputs, then the measured disturbances."""
         return SignalGroup.joined(self.inputs, self.disturbances)
 
+    def rest(self, y: Array, u: Array, d: Array) -> Array:
+        """The state at a scaled operating point."""
+        return np.array(self.equations.rest(y, u, d, self.theta).nonzeros())
+
     def without_disturbances(self) -> "System":
         """With the measured ones held at their centres, so that they count as unmeasured."""
         if not len(self.disturbances):
             return self
-        old, none, centre = self.equations, ca.SX.sym("d", 0), np.zeros(len(self.disturbances))
-        x, u, _, b, theta = old.symbols()
-        equations = Equations(
-            ca.Function("step", [x, u, none, b, theta], [old.step(x, u, centre, b, theta)]),
-            ca.Function("output", [x, none, theta], [old.output(x, centre, theta)]),
-            ca.Function("novelty", [x, u, none, theta], [old.novelty(x, u, centre, theta)]),
-            old.estimated,
-            coloured=old.coloured,
-        )
-        return replace(
-            self,
-            equations=equations,
-            disturbances=SignalGroup.empty(),
-            rest=lambda y, u, _: self.rest(y, u, centre),
-        )
+        equations = self.equations.without_disturbances
+        return replace(self, equations=equations, disturbances=SignalGroup.empty())
 
     def split(self, drivers: Array) -> tuple[Array, Array]:
         """u and d."""

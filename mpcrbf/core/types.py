@@ -19,6 +19,10 @@ class Fields:
     def __init__(self, /, **values: Any) -> None:
         vars(self).update(values)
 
+    def __getitem__(self, name: str) -> Any:
+        """For a name that is no identifier, such as "FIC101.OP"."""
+        return getattr(self, name)
+
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(f"Unknown name {name!r}. Known: {', '.join(vars(self))}.")
 

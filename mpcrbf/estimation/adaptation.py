@@ -11,26 +11,24 @@ innovation, and nothing is learned from a doubtful sample, or without `News`.
 """
 
 import functools
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import casadi as ca
 import numpy as np
 
-from ..codegen.buffers import Buffers, Scalar, copier, parameter, scratch, state
-from ..codegen.compiler import Library
-from ..codegen.expressions import function
-from ..codegen.kernel import Kernels
+from ..codegen.buffers import Buffers, Scalar, parameter, scratch, state
+from ..codegen.expressions import any_of, function
+from ..codegen.statements import Assign, Body, Results, When, With, on_matrices
 from ..core.controller import Trace
 from ..core.system import Equations, System
 from ..core.types import Array, Expr
 from ..networks.spares import Spares
+from . import weight_learner
 from .filter import ChangingNumbers, FilterStep, KalmanFilter
-from .kalman import filter_size
+from .kalman import filter_packing, filter_size
 from .news import LOAD_MEMORY, News
-from .placement import Placed, Placement
-from .weight_learner import WeightLearner
+from .placement import STEPS_TO_TRUST, PlacementBuffers, place, stretch_known_range
 
 
 @dataclass(frozen=True)
@@ -48,32 +46,28 @@ class Adaptable:
     """Where each output, then each input, first stands in the window."""
 
 
+@dataclass(frozen=True)
+class _Places:
+    """Where the numbers that change stand in theta."""
+
+    weights: tuple[int, ...]
+    centres: tuple[int, ...]
+    sharpness: tuple[int, ...]
+    trusted: tuple[int, ...]
+
+
 class AdaptationBuffers(Buffers):
-    dead_time: Scalar = parameter()
+    trained_size: Scalar = parameter()
+    """The sum of the trained weights' squares."""
     news: Array = state("news")
-    next_news: Array = scratch("news")
     sensitivity: Array = state("estimated", "weights")
     """Psi."""
     b_inside: Array = state("outputs")
     """b when the plant was last inside the training data."""
-    spare_terms: Scalar = state()
-    """How many of each output's weights belong to spares that are placed."""
     weight_drift: Array = state(1)
     """How far the weights have moved, as a share of their size."""
     gradient: Array = scratch("outputs", "weights")
-    """psi."""
-    # The filter's kernel writes the rest. Its matrices arrive transposed.
-    transition: Array = scratch("estimated", "estimated")
-    observation: Array = scratch("estimated", "outputs")
-    filter_gain: Array = scratch("outputs", "estimated")
-    window: Array = scratch("regressors")
-    features: Array = scratch("outputs", "features")
-    """df/dw, for each output's own weights."""
-    inside_data: Scalar = scratch()
-    believed_novelty: Scalar = scratch()
-    informative: Array = scratch("outputs")
-    innovation: Array = scratch("outputs")
-    innovation_variance: Array = scratch("outputs")
+    """psi, by every output's weights."""
 
 
 class AdaptiveFilter(KalmanFilter):
@@ -82,125 +76,166 @@ class AdaptiveFilter(KalmanFilter):
     numbers_kind = ChangingNumbers
 
     def __init__(self, model: Adaptable) -> None:
-        system, equations = model.system, model.system.equations
-        trained, spares = model.views(system.theta)
+        super().__init__(model.system)
+        equations, (trained, spares) = self.system.equations, model.views(self.system.theta)
+        self._model, self._terms_each = model, spares.centres.shape[1] + 1
         self.adaptation = own = AdaptationBuffers(
             estimated=filter_size(equations),
             outputs=equations.outputs,
             weights=trained.size,
-            features=trained.shape[1],
-            regressors=spares.centres.shape[1],
             news=News.packing(equations.outputs).size,
         )
-        super().__init__(system)
-        own.dead_time.value = self.dead_time
-        self._commit_news = copier(own.next_news, own.news)
-        self._weights, spares = model.views(self.numbers.theta)
-        self._network_terms = model.network_priors.shape[1]
-        self._newest_outputs = model.newest_outputs
-        self._trained_size = float(np.vdot(trained, trained)) + 1e-24
-        self._sensitivity_by_output = own.sensitivity.reshape(-1, *trained.shape)
-        self._gradient_by_output = own.gradient.reshape(-1, *trained.shape)
-        self._placement = Placement(spares, self.numbers.known_range, model.signal_columns)
-        self._learners = [
-            WeightLearner(*own)
-            for own in zip(
-                self._weights, model.network_priors, system.noise.gain.tolist(), strict=True
-            )
+        own.trained_size.value = float(np.vdot(trained, trained)) + 1e-24
+        placement = PlacementBuffers(spares=len(spares.sharpness))
+        placement.visits[:] = spares.trusted * STEPS_TO_TRUST
+        self.numbers.spares_idle.value = not spares.sharpness.any()
+        gain = self.system.noise.gain
+        learner = weight_learner.learner_buffers(trained, model.network_priors, gain)
+        self.buffers += [own, placement, learner]
+
+    def reset(self) -> Body:
+        return [*super().reset(), With(_start, self.system.equations), Assign(sensitivity=0)]
+
+    def update(self) -> Body:
+        model, equations = self._model, self.system.equations
+        weights, spares = model.views(np.arange(len(self.system.theta)))
+        parts = weights, spares.centres, spares.sharpness, spares.trusted
+        places = _Places(*(tuple(part.ravel().tolist()) for part in parts))
+        network_terms = model.network_priors.shape[1]
+        restart = With(weight_learner.restart_spare, self._terms_each), _forget_sensitivity
+        adapt = [
+            With(_unpack, places, equations),
+            When(
+                "novel",
+                place,
+                With(stretch_known_range, tuple(model.signal_columns)),
+                When("placing", *restart, Assign(spares_idle=0)),
+            ),
+            With(_move_disturbance_into_spares, network_terms, self._terms_each),
+            *weight_learner.forget(network_terms),
+            *weight_learner.learn(),
+            With(_take_effect, places, equations),
         ]
-        self.buffers += [own, self._placement.buffers, *(each.buffers for each in self._learners)]
-        self._count_spares()
-
-    def reset(self, at_rest: bool) -> None:
-        super().reset(at_rest)
-        self.adaptation.sensitivity[:], self.adaptation.b_inside[:] = 0.0, self.state.b
-        news = News.packing(len(self.outputs)).views(self.adaptation.news)
-        news.setpoint[:], news.level[:] = self.history.estimate, 0.0
-        for learner, b in zip(self._learners, self.state.b, strict=True):
-            learner.buffers.b_when_forgotten.value = b
-
-    def update(self, learn: bool) -> bool:
-        super().update(learn)
-        own = self.adaptation
-        self._commit_news()
-        self._advance_sensitivity()
-        if not (learn and own.believed_novelty.value > 1):
-            self._placement.familiar()
-        elif placed := self._placement.novel(own.window):
-            self._start_spare(placed)
-        informative = own.informative.tolist()
-        if inside_data := own.inside_data.value >= 0.5:
-            own.b_inside[:] = self.state.b
-        elif any(informative):
-            self._move_disturbance_into_spares()
-        for output, informs in enumerate(informative):
-            learning = learn and informs
-            self.numbers.weight_variance[output] = (
-                self._learn(output, inside_data) if learning else 0
-            )
-        return True
+        return [
+            *_filter_and_sensitivity(equations, tuple(model.newest_outputs)),
+            With(_classify, equations),
+            When("adapting", *adapt, otherwise=[Assign(weight_variance=0)]),
+        ]
 
     def traces(self) -> dict[str, Trace]:
         error = Trace(self.history.innovation, self.outputs.spread)
         return {"error": error, "drift": Trace(self.adaptation.weight_drift)}
 
-    def _advance_sensitivity(self) -> None:
-        own, sensitivity = self.adaptation, self.adaptation.sensitivity
-        sensitivity[:] = own.transition.T @ sensitivity
-        for output, row in enumerate(self._newest_outputs):
-            self._sensitivity_by_output[row, output] += own.features[output]
-        sensitivity -= own.filter_gain.T @ np.matmul(own.observation.T, sensitivity, own.gradient)
 
-    def _learn(self, output: int, inside_data: bool) -> float:
-        """Returns what the weights' uncertainty adds to the prediction's variance."""
-        own, learner, estimate = self.adaptation, self._learners[output], self.state
-        size = self._network_terms + int(own.spare_terms.value)
-        learner.forget(size, estimate.b.item(output), inside_data)
-        psi = self._gradient_by_output[output, output, :size]
-        learned = learner.learn(
-            psi, own.innovation.item(output), own.innovation_variance.item(output)
-        )
-        if learned is None:
-            own.sensitivity[:] = 0.0
-            return 0.0
-        # The filter would have stood here, had it always had the new weights.
-        change, weight_variance = learned
-        shift = self._sensitivity_by_output[:, output, :size] @ change
-        estimated = self.system.equations.estimated
-        estimate.x[:estimated] += shift[:estimated]
-        estimate.b[:] += shift[estimated : estimated + len(estimate.b)]
-        squared_change = sum(each.buffers.squared_change.value for each in self._learners)
-        own.weight_drift[0] = math.sqrt(squared_change / self._trained_size)
-        return weight_variance
+def _start(equations: Equations, filter_state: Expr, estimate: Expr, news: Expr) -> Results:
+    b, packing = filter_packing(equations).split(filter_state).b, News.packing(equations.outputs)
+    news = packing.pack(setpoint=estimate, level=0, background=packing.split(news).background)
+    return {"news": news, "b_inside": b, "b_when_forgotten": b}
 
-    def _move_disturbance_into_spares(self) -> None:
-        """Outside the data, a new disturbance is taken for the model's local error, so that it
-        does not follow the plant back. It goes to the constants of the spares nearby, if any."""
-        own, b = self.adaptation, self.state.b
-        constants = slice(self._network_terms, None, len(own.window) + 1)
-        gates = own.features[0, constants]
-        if (size := gates @ gates) > 0.1:
-            self._weights[:, constants] += np.outer((b - own.b_inside) / size, gates)
-            b[:] = own.b_inside
 
-    def _start_spare(self, placed: Placed) -> None:
-        terms = self._network_terms + np.array(placed.terms)
-        self._sensitivity_by_output[..., terms] = 0.0
-        for learner in self._learners:
-            learner.restart_terms(terms, placed.width)
-        self._count_spares()
+def _classify(
+    equations: Equations,
+    learn: Expr,
+    believed_novelty: Expr,
+    informative: Expr,
+    inside_data: Expr,
+    filter_state: Expr,
+    b_inside: Expr,
+    uncovered_steps: Expr,
+) -> Results:
+    novel, learning, inside = (
+        learn * (believed_novelty > 1),
+        learn * informative,
+        inside_data >= 0.5,
+    )
+    b = filter_packing(equations).split(filter_state).b
+    return {
+        "novel": novel,
+        "learning": learning,
+        "adapting": any_of(novel, learning),
+        "inside": inside,
+        "b": b,
+        "b_inside": ca.if_else(inside, b, b_inside),
+        "uncovered_steps": novel * uncovered_steps,
+    }
 
-    def _count_spares(self) -> None:
-        self.adaptation.spare_terms.value = terms = self._placement.terms_in_use
-        self.numbers.spares_idle.value = terms == 0
 
-    def _update_kernels(self) -> Kernels:
-        return Kernels(_learning_library(self.system.equations), *self.buffers, self.adaptation)
+@on_matrices
+def _unpack(places: _Places, equations: Equations, theta: Expr) -> Results:
+    parts = {name: theta[list(at)] for name, at in vars(places).items()}
+    return parts | {
+        "weights": ca.reshape(parts["weights"], -1, equations.outputs),
+        "centres": ca.reshape(parts["centres"], -1, len(places.sharpness)),
+    }
+
+
+@on_matrices
+def _forget_sensitivity(sensitivity: Expr, kept_weights: Expr, psi: Expr) -> Results:
+    kept = ca.repmat(kept_weights, 1, sensitivity.size2())
+    return {"sensitivity": sensitivity * kept, "psi": psi * ca.reshape(kept_weights, psi.shape)}
+
+
+@on_matrices
+def _move_disturbance_into_spares(
+    network_terms: int,
+    terms_each: int,
+    weights: Expr,
+    features: Expr,
+    b: Expr,
+    b_inside: Expr,
+    learning: Expr,
+) -> Results:
+    """Outside the data, a new disturbance is taken for the model's local error, so that it does
+    not follow the plant back. It goes to the constants of the spares nearby, if any."""
+    constants, weights = slice(network_terms, None, terms_each), ca.MX(weights)
+    gates = features[constants, 0]
+    moving = any_of(learning) * (ca.sumsqr(gates) > 0.1)
+    weights[constants, :] += gates @ ca.if_else(moving, (b - b_inside) / ca.sumsqr(gates), 0).T
+    return {"weights": weights, "b": ca.if_else(moving, b_inside, b)}
+
+
+@on_matrices
+def _take_effect(
+    places: _Places,
+    equations: Equations,
+    theta: Expr,
+    weights: Expr,
+    centres: Expr,
+    sharpness: Expr,
+    trusted: Expr,
+    change: Expr,
+    sound: Expr,
+    sensitivity: Expr,
+    filter_state: Expr,
+    b: Expr,
+    trained: Expr,
+    trained_size: Expr,
+) -> Results:
+    theta, parts = ca.MX(theta), (weights, centres, sharpness, trusted)
+    for at, values in zip(vars(places).values(), parts, strict=True):
+        theta[list(at)] = ca.vec(values)
+    # The filter would have stood here, had it always had the new weights.
+    sensitivity, packing = ca.if_else(sound, sensitivity, 0), filter_packing(equations)
+    shift, now, n = (
+        (ca.vec(change).T @ sensitivity).T,
+        packing.split(filter_state),
+        equations.estimated,
+    )
+    x, b = (
+        now.x + ca.vertcat(shift[:n], ca.DM.zeros(equations.states - n)),
+        b + shift[n : n + b.numel()],
+    )
+    return {
+        "theta": theta,
+        "sensitivity": sensitivity,
+        "filter_state": packing.pack(**vars(now) | {"x": x, "b": b}),
+        "weight_drift": ca.sqrt(ca.sumsqr(weights - trained) / trained_size),
+    }
 
 
 @functools.lru_cache(maxsize=64)
-def _learning_library(equations: Equations) -> Library:
-    """The filter's update, with all that learning needs of it."""
+def _filter_and_sensitivity(equations: Equations, newest_outputs: tuple[int, ...]) -> Body:
+    """The filter's update, with all that learning needs of it; and then that of Psi."""
     assert equations.regressors is not None
     step = FilterStep(equations)
     noise, estimate, slope = step.noise, step.estimate, step.expected.slope
@@ -230,9 +265,26 @@ def _learning_library(equations: Equations) -> Library:
         "inside_data": inside,
         "believed_novelty": estimate.novelty * (step.results["rejected_steps"] == 0),
         "informative": step.gate.fresh * news.stands_out_from(load_variance),
-        "next_news": packing.pack(**vars(news)),
+        "news": packing.pack(**vars(news)),
         "innovation": step.innovation,
         "innovation_variance": step.variance + LOAD_MEMORY * load_variance,
     }
     shared = dict(zip(results, ca.cse(list(results.values())), strict=True))
-    return Library([function("update", arguments, shared)])
+    matrices = {name: results[name] for name in ("transition", "observation", "filter_gain")}
+    return function("filter", arguments, shared), _sensitivity(matrices, features, newest_outputs)
+
+
+def _sensitivity(matrices: dict[str, Expr], features: Expr, newest: tuple[int, ...]) -> ca.Function:
+    """The recursion at the top of this file, transposed. The symbols give only sparsity patterns."""
+    given = {name: ca.MX.sym(name, *matrix.shape) for name, matrix in matrices.items()}
+    f, c, k = (ca.project(given[name], matrix.sparsity()) for name, matrix in matrices.items())
+    given["features"] = ca.MX.sym("features", *features.shape)
+    given["sensitivity"] = ca.MX.sym("sensitivity", features.numel(), f.size1())
+    own = [slice(i * features.size1(), (i + 1) * features.size1()) for i in range(len(newest))]
+    sensitivity = ca.densify(given["sensitivity"] @ f.T)
+    for output, row in enumerate(newest):
+        sensitivity[own[output], row] += given["features"][:, output]
+    gradient = sensitivity @ c.T
+    psi = ca.horzcat(*(gradient[weights, output] for output, weights in enumerate(own)))
+    results = {"sensitivity": sensitivity - gradient @ k.T, "gradient": gradient, "psi": psi}
+    return function("sensitivity", given, results)

@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 
 import casadi as ca
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ..codegen.buffers import Buffers, Scalar, parameter, scratch, state
+from ..codegen.expressions import scaled
 from ..codegen.kernel import Kernels
-from ..core.checks import vector
+from ..codegen.statements import Body
 from ..core.controller import Trace
 from ..core.scaling import SignalGroup
 from ..core.types import Array, Expr
@@ -27,8 +27,14 @@ class Sample(Buffers):
     """d[k], or the last plausible value."""
     d_before: Array = scratch("disturbances")
     """d[k-1]."""
-    setpoint: Array = parameter("outputs")
+    setpoint: Array = scratch("outputs")
     """NaN for none."""
+    at_rest: Scalar = scratch()
+    """For a reset: 1 if the signals are known to be steady."""
+    learn: Scalar = scratch()
+    """For an update: 0 when the inputs or disturbances are in doubt."""
+    dead_time: Scalar = parameter()
+    """The longest from any input, in samples."""
     out_of_service: Array = state("outputs")
     """1 for an output whose readings are ignored."""
     y_scaling: Array = parameter(2, "outputs")
@@ -38,11 +44,11 @@ class Sample(Buffers):
 
 
 def scaled_symbol(name: str, size: int, like: str = "") -> tuple[dict[str, Expr], Expr]:
-    """A kernel's arguments for one signal of the `Sample`, and that signal scaled. Its
+    """A function's arguments for one signal of the `Sample`, and that signal scaled. Its
     scaling is that of the group that it is `like`, by default the first letter of its name."""
     value, scaling = ca.SX.sym(name, size), ca.SX.sym("scaling", size, 2)
     arguments = {name: value, f"{like or name[0]}_scaling": scaling}
-    return arguments, (value - scaling[:, 0]) / scaling[:, 1]
+    return arguments, scaled(value, scaling)
 
 
 class EstimatorReport(Buffers):
@@ -58,10 +64,10 @@ class EstimatorReport(Buffers):
 
 
 class Estimator(ABC):
-    """Turns the `sample` into what a control law works from."""
+    """Turns the `sample` into what a control law works from, by the statements that it gives."""
 
-    dead_time = 0
-    """The longest from any input, in samples."""
+    ignores_disturbances = False
+    """Whether it has none but accepts any, so that its controller fits the same loop as others."""
 
     def __init__(
         self, inputs: SignalGroup, outputs: SignalGroup, disturbances: SignalGroup, dt: float
@@ -75,37 +81,27 @@ class Estimator(ABC):
         sample.setpoint[:] = np.nan
         self.sample, self.report = sample, EstimatorReport(outputs=len(outputs))
         self.buffers: list[Buffers] = [sample, self.report]
-        self.kernels: list[Kernels] = []
 
     @abstractmethod
-    def reset(self, at_rest: bool) -> None:
-        """Start from the sample. `at_rest` says that its signals are known to be steady."""
+    def reset(self) -> Body:
+        """Start from the sample."""
 
     @abstractmethod
-    def update(self, learn: bool) -> bool:
-        """Take in the sample, and say whether the law has enough to act on.
-
-        `learn` is False when its inputs or disturbances are in doubt.
-        """
+    def update(self) -> Body:
+        """Take in the sample. Write `informed`, 1 if the law has enough to act on, and `held`, the
+        inputs to keep while it cannot act."""
 
     @abstractmethod
     def rejected_outputs(self) -> list[str]:
         """Those whose last reading was not believed."""
 
-    def inputs_to_hold(self) -> Array:
-        """Those to keep while the law cannot act."""
-        return self.sample.u
+    def recover(self) -> Body:
+        """After a step on which no move could be computed."""
+        return ()
 
-    def recover(self) -> None:  # noqa: B027
-        """Called after a step on which no move could be computed."""
+    def on_its_own(self) -> Kernels:
+        """`reset` and `update`, for use outside a controller."""
+        return Kernels(self.buffers, reset=self.reset(), update=self.update())
 
     def traces(self) -> dict[str, Trace]:
         return {}
-
-    def read_disturbances(self, disturbance: ArrayLike | None) -> Array:
-        names = self.disturbances.names
-        if disturbance is None and names:
-            raise ValueError(f"Pass `disturbance`, with values for {list(names)}.")
-        return vector(
-            () if disturbance is None else disturbance, names, "disturbance", finite=False
-        )

@@ -6,29 +6,25 @@ from dataclasses import replace
 import casadi as ca
 import numpy as np
 
-from ..codegen.buffers import Buffers, Role, Scalar, copier, parameter, scratch, state
-from ..codegen.compiler import Library
-from ..codegen.expressions import clip, function
-from ..codegen.kernel import Kernels
+from ..codegen.buffers import Buffers, Scalar, parameter, state
+from ..codegen.expressions import all_of, clip, finite, function
+from ..codegen.statements import Assign, Body, Results, When, With
 from ..core.system import Equations, System
-from ..core.types import Array
+from ..core.types import Array, Expr
 from .estimator import Estimator, scaled_symbol
 from .kalman import (
     SymbolicFilter,
-    filter_numbers,
     filter_packing,
     filter_size,
     noise_numbers,
     noise_packing,
 )
-from .linearisation import starting_point
-from .sensor_checks import HUGE_SPIKE, history_packing, innovation_gate, plausible
+from .sensor_checks import HUGE_SPIKE, history_packing, innovation_gate
+from .starting import start_filter
 
 PASSING_SHARE, LASTING_SHARE = 0.01, 1.0
 """A trend in the innovations widens the filter, so that it is quiet at rest and quick after an
 upset. Nearly all of it is put down to a lasting disturbance, since loads mostly stay."""
-UNSETTLED_VARIANCE = 1e-2
-"""Of a start that is not known to be at rest: a tenth of a spread, squared."""
 UNWATCHED_DRIFT = 1e-3
 """What each step out of service adds to the variance of an output's load, in spreads squared. Its
 first reading afterwards is then taken as it is, and not as the start of an upset."""
@@ -63,10 +59,8 @@ class FilterBuffers(Buffers):
     sensor_history: Array = state("sensor_history")
     pull: Array = state("outputs", "estimated")
     """A row for each sensor: what its present reading and its repeats have done to the estimate."""
-    # A kernel cannot write what it is still reading, so the state is copied from these.
-    next_filter_state: Array = scratch("filter_state")
-    next_sensor_history: Array = scratch("sensor_history")
-    next_pull: Array = scratch("outputs", "estimated")
+    start_variance: Array = parameter("states")
+    """What a user has stated of each estimated state at a reset."""
 
 
 class KalmanFilter(Estimator):
@@ -77,7 +71,7 @@ class KalmanFilter(Estimator):
     def __init__(self, system: System) -> None:
         super().__init__(system.inputs, system.outputs, system.disturbances, system.dt)
         self.system = system = replace(system, noise=system.noise.offset_free())
-        self.dead_time = system.longest_delay
+        self.sample.dead_time.value = system.longest_delay
         inputs, outputs, noise = system.inputs, system.outputs, noise_numbers(system)
         self.numbers = numbers = self.numbers_kind(
             theta=len(system.theta), signals=len(outputs) + len(inputs), outputs=len(outputs)
@@ -91,57 +85,26 @@ class KalmanFilter(Estimator):
             sensor_history=history.size,
             outputs=len(outputs),
             estimated=filter_size(system.equations),
+            states=system.equations.estimated,
         )
-        own.noise[:] = noise
+        own.noise[:], own.start_variance[:] = noise, system.start_variance
         self.state = estimate.views(own.filter_state)
         self.history = history.views(own.sensor_history)
         self.buffers += [numbers, own]
-        self.kernels.append(kernels := self._update_kernels())
-        self._update = kernels["update"]
-        self._commit = copier(own.vectors[Role.SCRATCH], own.vectors[Role.STATE])
 
-    def update(self, learn: bool) -> bool:
-        self._update.run()
-        self._commit()
-        return True
+    def reset(self) -> Body:
+        start = With(start_filter, self.system.equations)
+        return [start, Assign(pull=0, rejected_steps=0, novelty=0, surprised=0)]
 
-    def reset(self, at_rest: bool) -> None:
-        """At rest, b is whatever makes the sample an equilibrium."""
-        system, sample, outputs = self.system, self.sample, self.outputs
-        y = outputs.scale(np.where(plausible(outputs, sample.y), sample.y, outputs.centre))
-        u, d = self.inputs.scale(sample.u), self.disturbances.scale(sample.d_before)
-        noise, theta, estimated = system.noise, self.numbers.theta, system.equations.estimated
+    def update(self) -> Body:
+        return [_update(self.system.equations)]
 
-        def start(y: Array) -> Array:
-            return np.concatenate(starting_point(system, theta, y, u, d, at_rest))
-
-        x, b = np.split(z := start(y), [-len(y)])
-        # One noisy reading fills the whole window, so its errors move together.
-        deviations = np.sqrt(noise.sensor + noise.colour)
-        errors = np.array([start(y + error) - z for error in np.diag(deviations)])
-        errors = np.delete(errors, slice(estimated, len(x)), axis=1)
-        variance = 0.01 * noise.sensor.min() if at_rest else UNSETTLED_VARIANCE
-        independent = np.append(
-            np.full(estimated, variance) + system.start_variance, 10 * noise.drift
-        )
-        covariance = errors.T @ errors + np.diag(independent)
-        self._own.filter_state[:] = filter_numbers(system, x, b, covariance)
-        self._own.sensor_history[:] = self.report.vectors[Role.STATE][:] = 0.0
-        self._own.pull[:] = 0.0
-        self.history.level[:] = self.history.estimate[:] = self.report.estimate[:] = y
-        self.report.load[:] = b * noise.gain
-        self.history.reading[:], self.history.power[:] = np.nan, 1.0
-
-    def recover(self) -> None:
-        if not np.isfinite(self._own.filter_state).all():
-            self.reset(at_rest=False)
+    def recover(self) -> Body:
+        return [_inspect, When("filter_broken", Assign(at_rest=0), *self.reset())]
 
     def rejected_outputs(self) -> list[str]:
         runs = zip(self.outputs.names, self.history.rejected_in_a_row, strict=True)
         return [name for name, steps in runs if steps]
-
-    def _update_kernels(self) -> Kernels:
-        return Kernels(_plain_library(self.system.equations), *self.buffers)
 
 
 class FilterStep:
@@ -182,18 +145,24 @@ class FilterStep:
         self.arguments |= {"filter_state": packed_state, "sensor_history": packed_history}
         self.arguments |= {"out_of_service": ignored, "pull": pull}
         self.results = {
-            "next_filter_state": estimate.pack(),
-            "next_sensor_history": history_packing(outputs).pack(**vars(history)),
-            "next_pull": next_pull,
+            "filter_state": estimate.pack(),
+            "sensor_history": history_packing(outputs).pack(**vars(history)),
+            "pull": next_pull,
             "estimate": history.estimate,
             "load": estimate.b * noise.gain,
             "surprised": history.surprised,
             "rejected_steps": ca.mmax(history.rejected_in_a_row),
             "novelty": estimate.novelty,
+            "informed": 1,
+            "held": u_arguments["u"],
         }
 
 
 @functools.lru_cache(maxsize=64)
-def _plain_library(equations: Equations) -> Library:
+def _update(equations: Equations) -> ca.Function:
     step = FilterStep(equations)
-    return Library([function("update", step.arguments, step.results)])
+    return function("filter", step.arguments, step.results)
+
+
+def _inspect(filter_state: Expr) -> Results:
+    return {"filter_broken": 1 - all_of(finite(filter_state))}

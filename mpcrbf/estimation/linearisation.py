@@ -26,11 +26,11 @@ class Slopes(NamedTuple):
 
 
 def linearised(equations: Equations, theta: Array, x: Array, u: Array, d: Array) -> Slopes:
-    return Slopes(*(matrix.full() for matrix in _slopes(equations)(x, u, d, 0, theta)))
+    return Slopes(*(matrix.full() for matrix in slopes_function(equations)(x, u, d, 0, theta)))
 
 
 @functools.lru_cache(maxsize=32)
-def _slopes(equations: Equations) -> ca.Function:
+def slopes_function(equations: Equations) -> ca.Function:
     symbols = x, u, d, b, theta = equations.symbols()
     after = equations.step(*symbols)
     slopes = [ca.jacobian(after, by) for by in (x, ca.vertcat(u, d), b)]
@@ -53,27 +53,6 @@ def imbalance(equations: Equations, x: Array, u: Array, d: Array, theta: Array) 
     after = evaluate(equations.step, x, u, d, np.zeros(equations.outputs), theta)[0]
     y_before, y_after = (evaluate(equations.output, state, d, theta)[0] for state in (x, after))
     return y_after - y_before
-
-
-def starting_point(
-    system: System, theta: Array, y: Array, u: Array, d: Array, at_rest: bool
-) -> tuple[Array, Array]:
-    """The state that shows the outputs y, and at rest the load b that holds it there."""
-    equations, x = system.equations, system.rest(y, u, d)
-    at_rest = at_rest and system.starts_steady
-    missed = y - evaluate(equations.output, x, d, theta)[0]
-    if not np.abs(missed).max() > 1e-12:
-        return x, -np.nan_to_num(imbalance(equations, x, u, d, theta)) * at_rest
-    # A plant's own equations rest where they will. To first order, a load moves them to y:
-    #     (A - I) dx + D b = 0,    C dx = missed
-    n, slopes = equations.estimated, linearised(equations, theta, x, u, d)
-    if not at_rest:
-        return x + np.nan_to_num(slopes.disturbance @ missed), 0 * y
-    balance = np.hstack([slopes.state[:n, :n] - np.eye(n), slopes.disturbance[:n]])
-    shown = np.pad(slopes.output[:, :n], ((0, 0), (0, len(y))))
-    matrix = np.nan_to_num(np.vstack([balance, shown]))
-    change, b = np.split(np.linalg.lstsq(matrix, np.append(np.zeros(n), missed))[0], [n])
-    return x + np.pad(change, (0, len(x) - n)), b
 
 
 def equilibrium(system: System, guess: Array, u: Array, d: Array) -> Array:

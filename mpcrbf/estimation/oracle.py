@@ -1,15 +1,20 @@
 """The estimator that a simulation can tell the truth: a yardstick for the others."""
 
+import casadi as ca
 import numpy as np
 
 from ..codegen.buffers import Buffers, Scalar, state
-from ..core.system import System
-from ..core.types import Array
+from ..codegen.expressions import scaled
+from ..codegen.statements import Assign, Body, Results, When, With
+from ..core.system import Equations, System
+from ..core.types import Array, Expr
 from .filter import ChangingNumbers, KalmanFilter
+from .kalman import filter_packing
 
 
 class OracleBuffers(Buffers):
     true_state: Array = state("states")
+    """Scaled."""
     revealed: Scalar = state()
     """1 from `reveal` until the step that uses it."""
 
@@ -28,17 +33,20 @@ class Oracle(KalmanFilter):
     def reveal(self, true_state: Array, parameters: Array) -> None:
         if len(true_state) != len(self._scale) or np.ndim(true_state[0]):
             raise ValueError("An oracle needs the plant that it was built on. Pass oracle=False.")
-        self._told.true_state[:], self.numbers.theta[:] = true_state, parameters
+        self._told.true_state[:], self.numbers.theta[:] = true_state / self._scale, parameters
         self._told.revealed.value = 1
 
-    def update(self, learn: bool) -> bool:
-        told, estimate = self._told, self.state
-        self.numbers.state_is_exact.value = told.revealed.value
-        if not told.revealed.value:
-            return super().update(learn)
-        told.revealed.value = 0
-        estimate.x[: len(self._scale)] = told.true_state / self._scale
-        estimate.x[len(self._scale) :] = self.inputs.scale(self.sample.u)
-        estimate.b[:] = estimate.covariance[:] = self.report.load[:] = 0.0
-        self.report.estimate[:] = self.outputs.scale(self.sample.y)
-        return True
+    def update(self) -> Body:
+        exact = With(_take_truth, self.system.equations), Assign(load=0, informed=1, held="u")
+        return [
+            When("revealed", *exact, otherwise=super().update()),
+            Assign(state_is_exact="revealed", revealed=0),
+        ]
+
+
+def _take_truth(
+    equations: Equations, true_state: Expr, u: Expr, u_scaling: Expr, y: Expr, y_scaling: Expr
+) -> Results:
+    x = ca.vertcat(true_state, scaled(u, u_scaling))
+    certain = ca.SX(filter_packing(equations).size - x.numel(), 1)
+    return {"filter_state": ca.vertcat(x, certain), "estimate": scaled(y, y_scaling)}

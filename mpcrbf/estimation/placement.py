@@ -1,12 +1,13 @@
 """Placing spare populations where the plant stays beyond the training data."""
 
-from typing import NamedTuple
-
+import casadi as ca
 import numpy as np
 
 from ..codegen.buffers import Buffers, Scalar, state
-from ..core.types import Array
-from ..networks.spares import REACH, Spares
+from ..codegen.expressions import all_of
+from ..codegen.statements import Results
+from ..core.types import Array, Expr
+from ..networks.spares import REACH
 
 STEPS_TO_PLACE, STEPS_TO_TRUST = 2, 12
 """One novel window may be noise. A dozen are more than a local linear model has weights."""
@@ -20,47 +21,45 @@ class PlacementBuffers(Buffers):
     """Novel windows in a row that no spare reaches."""
 
 
-class Placed(NamedTuple):
-    terms: range
-    """Where the new spare's weights stand among all the spares'."""
-    width: float
+def place(
+    window: Expr, centres: Expr, sharpness: Expr, trusted: Expr, visits: Expr, uncovered_steps: Expr
+) -> Results:
+    """Count a novel window toward the spare that reaches it, or in time place a new one.
+
+    `centres` has a column for each spare. `new_spare` is 1 for the one that is placed, if any.
+    """
+    placed, size = sharpness > 0, window.numel()
+    offsets = ca.repmat(window, 1, sharpness.numel()) - centres
+    widths_away = ca.if_else(placed, ca.sqrt(ca.sum1(offsets**2).T / size) * sharpness, np.inf)
+    covered = ca.mmin(widths_away) < REACH
+    visited, waited = covered * _first_least(widths_away), (1 - covered) * (uncovered_steps + 1)
+    # Once all are placed, only a long stay is worth giving up the least visited one.
+    placing = waited >= ca.if_else(all_of(placed), STEPS_TO_TRUST, STEPS_TO_PLACE)
+    new = placing * _first_least(ca.if_else(placed, visits, -1))
+    width = ca.fmax(NARROWEST, WIDTH_PER_DISTANCE * ca.sqrt(ca.sumsqr(window) / size))
+    visits = (visits + visited) * (1 - new)
+    return {
+        "centres": centres + offsets @ ca.diag(new),
+        "sharpness": ca.if_else(new, 1 / width, sharpness),
+        "trusted": ca.if_else(visited + new, visits >= STEPS_TO_TRUST, trusted),
+        "visits": visits,
+        "uncovered_steps": waited * (1 - placing),
+        "covered": covered,
+        "placing": placing,
+        "new_spare": new,
+        "new_width": width,
+    }
 
 
-class Placement:
-    """Writes into `spares`, whose arrays are views of a running model's numbers."""
+def stretch_known_range(
+    signal_columns: tuple[int, ...], known_range: Expr, window: Expr, covered: Expr
+) -> Results:
+    (low, high), signals = ca.horzsplit(known_range), window[list(signal_columns)]
+    stretched = ca.horzcat(ca.fmin(low, signals), ca.fmax(high, signals))
+    return {"known_range": ca.if_else(covered, stretched, known_range)}
 
-    def __init__(self, spares: Spares, known_range: Array, signal_columns: list[int]) -> None:
-        self._spares, self._known_range, self._columns = spares, known_range, signal_columns
-        self.buffers = PlacementBuffers(spares=len(spares.sharpness))
-        self.buffers.visits[:] = spares.trusted * STEPS_TO_TRUST
 
-    @property
-    def terms_in_use(self) -> int:
-        return int(np.count_nonzero(self._spares.sharpness) * (self._spares.centres.shape[1] + 1))
-
-    def familiar(self) -> None:
-        """Note a window that is not novel, or not to be believed."""
-        self.buffers.uncovered_steps.value = 0
-
-    def novel(self, window: Array) -> Placed | None:
-        """Count a novel window toward the spare that reaches it, or in time place a new one."""
-        spares, visits, uncovered = self._spares, self.buffers.visits, self.buffers.uncovered_steps
-        placed = spares.sharpness > 0
-        widths_away = ((window - spares.centres) ** 2).mean(axis=1) ** 0.5 * spares.sharpness
-        nearest = int(np.where(placed, widths_away, np.inf).argmin())
-        waited, uncovered.value = uncovered.value + 1, 0
-        if placed[nearest] and widths_away[nearest] < REACH:
-            visits[nearest] += 1
-            spares.trusted[nearest] = visits[nearest] >= STEPS_TO_TRUST
-            (low, high), signals = self._known_range, window[self._columns]
-            self._known_range[:] = np.minimum(low, signals), np.maximum(high, signals)
-            return None
-        # Once all are placed, only a long stay is worth giving up the least visited one.
-        if waited < (STEPS_TO_TRUST if placed.all() else STEPS_TO_PLACE):
-            uncovered.value = waited
-            return None
-        new, terms = int(np.where(placed, visits, -1).argmin()), len(window) + 1
-        width = max(NARROWEST, WIDTH_PER_DISTANCE * float(np.mean(window**2)) ** 0.5)
-        spares.centres[new], spares.sharpness[new] = window, 1 / width
-        spares.trusted[new] = visits[new] = 0
-        return Placed(range(new * terms, (new + 1) * terms), width)
+def _first_least(values: Expr) -> Expr:
+    """1 in that place, and 0 in the others."""
+    least = values == ca.mmin(values)
+    return least * (ca.cumsum(least) == 1)

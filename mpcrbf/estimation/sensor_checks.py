@@ -13,7 +13,7 @@ from ..codegen.expressions import clip, positive
 from ..codegen.packing import Packing
 from ..core.scaling import SignalGroup
 from ..core.system import Noise
-from ..core.types import Array, Expr, Mask
+from ..core.types import Array, Expr
 
 IMPOSSIBLE = 500.0
 """In spreads: past any runaway, and short of most sentinels such as -9999."""
@@ -44,22 +44,22 @@ SURPRISE = 5.0
 """In deviations of the trained noise: the filter's own would widen to fit a wrong model."""
 
 
-def plausible(group: SignalGroup, values: Array) -> Mask:
-    """For values in their own units. NaN is not."""
-    return np.asarray(np.abs(values - group.centre) < IMPOSSIBLE * group.spread)
+def plausible(scaled_values: Expr) -> Expr:
+    """For numbers or symbols. NaN is not."""
+    return abs(scaled_values) < IMPOSSIBLE
 
 
 def within_reach(values: Expr, centre: Expr, spread: Expr, low: Expr, high: Expr) -> Expr:
     """A stricter test, for a value that no model can check. A valve may well be shut, although its
     test kept it near 50, but it is not at -999. Without a known range, it is the same test."""
     reach = ca.fmax(REACH * spread, ca.fabs(centre))
-    bounded, possible = ca.fabs(high - low) < np.inf, ca.fabs(values - centre) < IMPOSSIBLE * spread
+    bounded, possible = ca.fabs(high - low) < np.inf, plausible((values - centre) / spread)
     return (low - reach <= values) * (values <= high + reach) * ca.logic_or(bounded, possible)
 
 
 def keep_plausible(kept: Array, values: Array, group: SignalGroup) -> bool:
     """Copy the values that are plausible, and say whether all were."""
-    np.copyto(kept, values, where=(good := plausible(group, values)))
+    np.copyto(kept, values, where=(good := plausible(group.scale(values))))
     return bool(good.all())
 
 

@@ -25,6 +25,7 @@ class OnlineLearner:
 
     def __init__(self, model: Model) -> None:
         self._estimator = AdaptiveFilter(dynamics_of(model).adaptable())
+        self._kernels = self._estimator.on_its_own()
         self._trained, self._depth = model, model.dynamics.narx.window.depth
         self._stream = StreamBuffers()
         self._stream.blind_steps.value = self._depth
@@ -53,14 +54,14 @@ class OnlineLearner:
         if not model.lead:
             keep_plausible(estimator.sample.d, d, estimator.disturbances)
         if stream.started.value:
-            estimator.update(learn=stream.blind_steps.value <= 0)
+            estimator.sample.learn.value = stream.blind_steps.value <= 0
+            self._kernels["update"].run()
             stream.blind_steps.value -= 1
-        elif plausible(estimator.outputs, estimator.sample.y).all():
-            estimator.reset(at_rest=False)
+        elif plausible(estimator.outputs.scale(estimator.sample.y)).all():
+            self._kernels["reset"].run()
             stream.started.value = 1
         self._take_drivers(u, d)
-        for kernels in estimator.kernels:
-            kernels.poll()
+        self._kernels.poll()
         used = (estimator.history.rejected_in_a_row == 0) & bool(stream.started.value)
         return np.where(used, estimator.history.innovation * estimator.outputs.spread, np.nan)
 

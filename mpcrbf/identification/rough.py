@@ -1,7 +1,8 @@
 """A model in milliseconds, from any record: good enough to check sensors by, not to control."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import casadi as ca
 import numpy as np
@@ -31,22 +32,27 @@ class FirstOrder(Dynamics):
     outputs: SignalGroup
     dt: float
 
-    @property
+    def __getstate__(self) -> dict[str, object]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @cached_property
     def system(self) -> System:
         outputs, inputs = self.gains.shape
         sizes = {"x": outputs + inputs, "u": inputs, "d": 0, "b": outputs}
         x, u, d, b = (ca.SX.sym(name, size) for name, size in sizes.items())
         theta = ca.SX.sym("theta", outputs * (1 + inputs))
+        resting_y = ca.SX.sym("y", outputs)
         y = theta[:outputs] * x[:outputs] + ca.reshape(theta[outputs:], outputs, inputs) @ u + b
         equations = Equations(
             ca.Function("step", [x, u, d, b, theta], [ca.vertcat(y, u)]),
             ca.Function("output", [x, d, theta], [x[:outputs]]),
             ca.Function("novelty", [x, u, d, theta], [0]),
+            ca.Function("rest", [resting_y, u, d, theta], [ca.vertcat(resting_y, u)]),
             estimated=outputs,
         )
         groups = self.inputs, self.outputs, SignalGroup.empty()
         numbers = np.append(self.poles, self.gains.T)
-        return System(equations, numbers, *groups, self.dt, self.noise, _at_rest)
+        return System(equations, numbers, *groups, self.dt, self.noise)
 
 
 def rough_model(records: Sequence[Dataset]) -> FirstOrder:
@@ -70,10 +76,6 @@ def rough_model(records: Sequence[Dataset]) -> FirstOrder:
     noise = Noise.white(sensor, process, gain=(1 - poles**GAIN_STEPS) / (1 - poles))
     noise = replace(noise, resolution=resolution, interval=reading_intervals(scaled))
     return FirstOrder(poles, weights[:, 1:], noise, inputs, outputs, first.dt)
-
-
-def _at_rest(y: Array, u: Array, d: Array) -> Array:
-    return np.append(y, u)
 
 
 def effects_by_dead_time(data: Dataset, longest: int) -> Array:

@@ -9,14 +9,15 @@ import casadi as ca
 import numpy as np
 
 from ..codegen.buffers import Buffers, scratch
-from ..codegen.compiler import Library
 from ..codegen.expressions import function
 from ..codegen.kernel import Kernels, evaluate
 from ..core.checks import number, position, require_distinct
+from ..core.derived import holds_nan
 from ..core.interrupts import reraise_interrupt
 from ..core.plant import Plant, PlantError, Stepper
 from ..core.signals import Signal, names_of, nominal_of
 from ..core.types import Array, Expr, Fields
+from .settling import settling
 
 TOLERANCE = 1e-9
 """Of the integrator, in scaled states: far below any sensor's noise."""
@@ -81,7 +82,9 @@ class EquationPlant(Plant):
     def stepper(self) -> Stepper:
         roles = "states", "inputs", "parameters", "outputs"
         buffers = TransitionBuffers(**{role: len(getattr(self, role)) for role in roles})
-        kernels = Kernels(self._cached_library, buffers)
+        method = ("rosenbrock" if self.stiff else "erk") if self.continuous else ""
+        code = _transition(self._cached_sources, method, self.dt, tuple(self.state_scale))
+        kernels = Kernels([buffers], transition=[code])
         transition = kernels["transition"]
 
         def step(x: Array, u: Array, p: Array) -> tuple[Array, Array]:
@@ -102,7 +105,7 @@ class EquationPlant(Plant):
 
     def replace(self, **nominal: float) -> Self:
         other = super().replace(**nominal)
-        kept = ("_cached_equations", "_cached_library", "_cached_imbalance")
+        kept = ("_cached_equations", "_cached_sources")
         vars(other).update({name: getattr(self, name) for name in kept})
         return other
 
@@ -129,24 +132,9 @@ class EquationPlant(Plant):
 
     def settle(self, x: Array, u: Array, p: Array) -> Array:
         """Newton's method on the equilibrium conditions, from `x`."""
-        scale = self.state_scale
-        for _ in range(100):
-            residual, slope = evaluate(self._cached_imbalance, x, u, p)
-            residual, slope = residual / scale, np.atleast_2d(slope).T * scale / scale[:, None]
-            if not np.isfinite(slope).all() or not np.isfinite(size := np.linalg.norm(residual)):
-                break
-            if size < 1e-13:
-                return x
-            move = -np.linalg.lstsq(slope, residual)[0] * scale
-            for length in 0.5 ** np.arange(30):
-                trial = evaluate(self._cached_imbalance, x + length * move, u, p)[0]
-                if np.linalg.norm(trial / scale) < size:
-                    x = x + length * move
-                    break
-            else:
-                if size < 1e-9:
-                    return x
-                break
+        steady, found = evaluate(self.settling, x, u, p)
+        if found[0]:
+            return steady
         raise ValueError(
             f"{type(self).__name__} has no steady state near its nominal states for the inputs "
             f"{u.tolist()}. Give nominal states closer to one, or give `initial`."
@@ -175,6 +163,11 @@ class EquationPlant(Plant):
     def output_function(self) -> ca.Function:
         """(x, p) -> y."""
         return self._cached_equations[2]
+
+    @property
+    def settling(self) -> ca.Function:
+        """(x, u, p) -> the steady state that Newton's method reaches, and whether it found one."""
+        return settling(*self._cached_sources[:2], self.dt, tuple(self.state_scale))
 
     def _state_of(self, values: Mapping[str, float] | None) -> Array:
         x = nominal_of(self.states)
@@ -206,23 +199,14 @@ class EquationPlant(Plant):
         )
 
     @cached_property
-    def _cached_imbalance(self) -> ca.Function:
-        x, u, p = self.rate_function.sx_in()
-        change = self.jump_function(x, u, p) - x + self.dt * self.rate_function(x, u, p)
-        results = {"change": change, "slope": ca.jacobian(change, x)}
-        return function("imbalance", {"x": x, "u": u, "p": p}, results)
-
-    @cached_property
-    def _cached_library(self) -> Library:
-        method = ("rosenbrock" if self.stiff else "erk") if self.continuous else ""
-        sources = tuple(f.serialize() for f in self._cached_equations)
-        return _transition(sources, method, self.dt, tuple(self.state_scale))
+    def _cached_sources(self) -> tuple[str, ...]:
+        return tuple(code.serialize() for code in self._cached_equations)
 
 
 @functools.lru_cache(maxsize=64)
 def _transition(
     sources: tuple[str, ...], method: str, dt: float, scale: tuple[float, ...]
-) -> Library:
+) -> ca.Function:
     """One sample of the plant. States are scaled so that one tolerance suits any units."""
     jump, rate, output = map(ca.Function.deserialize, sources)
     x, u, p = jump.mx_in()
@@ -234,16 +218,14 @@ def _transition(
         integrate = ca.integrator("integrate", method, ode, 0, dt, options)
         after = integrate(x0=after / size, p=ca.vertcat(u, p))["xf"] * size
     results = {"after": after, "y": output(after, p)}
-    return Library([function("transition", {"x": x, "u": u, "p": p}, results)])
+    return function("integrate", {"x": x, "u": u, "p": p}, results)
 
 
 def _column(values: Sequence[Expr], size: int, method: str) -> Expr:
     column = ca.SX(ca.vertcat(*values) if isinstance(values, Sequence) else values)
     if column.shape != (size, 1):
         raise ValueError(f"`{method}` must return {size} expressions, not {column.numel()}.")
-    f = ca.Function("f", ca.symvar(column), [column])
-    constants = (i for i in range(f.n_instructions()) if f.instruction_id(i) == ca.OP_CONST)
-    if any(np.isnan(f.instruction_constant(i)) for i in constants):
+    if holds_nan(column):
         raise ValueError(
             f"`{method}` gives NaN, as `math` functions and `float` do on a symbol. "
             "Use casadi.exp, casadi.sqrt, casadi.if_else and the like."

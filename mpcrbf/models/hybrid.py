@@ -6,10 +6,9 @@ from functools import cached_property
 import casadi as ca
 import numpy as np
 
-from ..codegen.kernel import evaluate
 from ..core.scaling import Scaling, SignalGroup
 from ..core.system import Equations, System
-from ..core.types import Array, Expr
+from ..core.types import Expr
 from ..estimation.adaptation import Adaptable
 from .dynamics import Dynamics, Invertible
 from .equation_plant import EquationPlant
@@ -44,7 +43,6 @@ class HybridDynamics(LearnedDynamics):
             self.disturbances,
             self.dt,
             self.noise,
-            self._rest,
             max(physics.longest_delay, *delays),
             min(physics.shortest_delay, *delays),
         )
@@ -73,16 +71,19 @@ class HybridDynamics(LearnedDynamics):
     def _physics(self) -> System:
         return PlantDynamics.of(self.plant).system
 
-    def _rest(self, y: Array, u: Array, d: Array) -> Array:
-        physics = self._physics
-        plant_u = physics.inputs.scale(self.inputs.unscale(u))
-        plant_d = physics.disturbances.scale(self.disturbances.unscale(d))
-        x = physics.rest(y, plant_u, plant_d)
-        plant_y = evaluate(physics.equations.output, x, plant_d, physics.theta)[0]
-        plant_y = physics.outputs.unscale(plant_y)
-        e = self.mismatch.scale(self.outputs.unscale(y) - plant_y)
-        network_state = self.narx.rest(e, u, np.append(d, self.outputs.scale(plant_y)))
-        return np.insert(network_state, self.narx.equations.estimated, x[: len(self.plant.states)])
+    def _rest(self) -> ca.Function:
+        network, physics = self.narx.equations, self._physics
+        y, u, _, weights = network.rest.mx_in()
+        d, p = ca.MX.sym("d", len(self.disturbances)), ca.MX.sym("p", len(physics.theta))
+        plant_u = _rescaled(u, self.inputs, physics.inputs)
+        plant_d = _rescaled(d, self.disturbances, physics.disturbances)
+        z = physics.equations.rest(y, plant_u, plant_d, p)
+        plant_y = _rescaled(physics.equations.output(z, plant_d, p), physics.outputs, self.outputs)
+        difference = Scaling(np.zeros(len(self.outputs)), self.outputs.spread)
+        e = _rescaled(y - plant_y, difference, self.mismatch)
+        x, estimated = network.rest(e, u, ca.vertcat(d, plant_y), weights), network.estimated
+        state = ca.vertcat(x[:estimated], z[: len(self.plant.states)], x[estimated:])
+        return ca.Function("rest", [y, u, d, ca.vertcat(weights, p)], [state])
 
     def _equations(self) -> Equations:
         network, physics, size = self.narx.equations, self._physics, len(self.plant.states)
@@ -111,6 +112,7 @@ class HybridDynamics(LearnedDynamics):
             ca.Function("step", [state, u, d, b, theta], [joined(x_next, z_next)]),
             ca.Function("output", [state, d, theta], [plant_output(z) + e]),
             ca.Function("novelty", [state, u, d, theta], [novelty]),
+            self._rest(),
             network.estimated,
             coloured=bool(self.noise.colour.any()),
         )

@@ -42,7 +42,7 @@ class LearnedDynamics(Dynamics):
         narx, groups = self.narx, (self.inputs, self.outputs, self.disturbances)
         equations = replace(narx.equations, coloured=bool(self.noise.colour.any()))
         delays = max(narx.input_delays), min(narx.input_delays)
-        return System(equations, narx.theta, *groups, self.dt, self.noise, narx.rest, *delays)
+        return System(equations, narx.theta, *groups, self.dt, self.noise, *delays)
 
     @property
     def linear(self) -> bool:

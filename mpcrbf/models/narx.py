@@ -96,13 +96,6 @@ class Narx:
         """The signal that each entry of the state comes from."""
         return [slot.regressor.signal for slot in self.slots]
 
-    def rest(self, y: Array, u: Array, d: Array) -> Array:
-        state = np.concatenate([y, u, d])[self.state_signals]
-        for i, slot in enumerate(self.slots):
-            if slot.curve and (curve := self.blocks[slot.curve[0]].curves[slot.curve[1]]):
-                state[i] = curve(state[i])
-        return state
-
     @property
     def theta(self) -> Array:
         return np.concatenate([values.ravel() for values in self._numbers.values()])
@@ -162,10 +155,21 @@ class Narx:
             step(y),
             ca.Function("output", [state, d, theta], [state[self.newest_outputs]]),
             ca.Function("novelty", [state, u, d, theta], [novelty]),
+            self._rest(theta, numbers),
             estimated=sum(r.signal < self.outputs or r.tau > 0 for r, _ in self.slots),
             step_without_spares=step(y_without_spares) if self.spares else None,
             regressors=ca.Function("window", [state, u, d, b, theta], [x, features, inside]),
         )
+
+    def _rest(self, theta: Expr, numbers: Fields) -> ca.Function:
+        sizes = self.outputs, self.inputs, len(self.window.delays) - self.inputs
+        signals = [ca.SX.sym(name, size) for name, size in zip("yud", sizes, strict=True)]
+        state = ca.vertcat(*signals)[self.state_signals]
+        for i, slot in enumerate(self.slots):
+            if slot.curve:
+                number, own = slot.curve
+                state[i] = self.blocks[number].curve(own, self._of_block(number, numbers))(state[i])
+        return ca.Function("rest", [*signals, theta], [state])
 
     def _read_by(self, number: int) -> list[Slot]:
         block = self.blocks[number]

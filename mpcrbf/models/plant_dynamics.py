@@ -15,7 +15,7 @@ from ..core.plant import PlantError
 from ..core.scaling import SignalGroup
 from ..core.signals import Signal, names_of, nominal_of
 from ..core.system import Equations, Noise, System
-from ..core.types import Array
+from ..core.types import Array, Expr
 from ..estimation.linearisation import disturbance_gain
 from .dynamics import Dynamics
 from .equation_plant import EquationPlant
@@ -68,16 +68,7 @@ class PlantDynamics(Dynamics):
         sensor = (np.array([s.noise for s in plant.outputs]) / outputs.spread) ** 2 + 1e-8
         process = PROCESS_RATIO * (sensor / gain**2)
         noise = Noise.white(sensor, process, gain)
-        return System(
-            equations,
-            theta,
-            *groups,
-            plant.dt,
-            noise,
-            self._rest,
-            plant.delay,
-            starts_steady=self._starts_steady,
-        )
+        return System(equations, theta, *groups, plant.dt, noise, plant.delay)
 
     @property
     def tested_inputs(self) -> Array:
@@ -94,7 +85,8 @@ class PlantDynamics(Dynamics):
 
     def steady_outputs(self, u: Array, d: Array, guess: Array | None = None) -> Array:
         system = self.system
-        return evaluate(system.equations.output, self._rest(np.empty(0), u, d), d, system.theta)[0]
+        x = system.rest(np.zeros(len(system.outputs)), u, d)
+        return evaluate(system.equations.output, x, d, system.theta)[0]
 
     def _state(self, x: Array, scaled_u: Array) -> Array:
         return np.concatenate([x / self._plant.state_scale, scaled_u])
@@ -108,18 +100,28 @@ class PlantDynamics(Dynamics):
             return False
         return bool(np.abs((steady - x) / plant.state_scale).max() < NEARLY_STEADY)
 
-    def _rest(self, _: Array, u: Array, d: Array) -> Array:
+    @cached_property
+    def _rest(self) -> ca.Function:
         """The steady state for these drivers, whatever the outputs; failing that, the start.
 
         A batch's steady state is its end, with nothing left to react. So a plant that does not
         start at rest is always taken at its start.
         """
         plant = self._plant
-        p, x = plant.nominal_parameters, plant.start()[0]
-        p[plant.measured_positions] = self._disturbances.unscale(d)
-        with contextlib.suppress(ValueError):
-            x = plant.settle(x, self._inputs.unscale(u), p) if self._starts_steady else x
-        return self._state(x, u)
+        groups = plant.outputs, plant.inputs, plant.measured, plant.parameters
+        given = _, u, d, theta = [ca.MX.sym("given", len(group)) for group in groups]
+        x = ca.DM(plant.start()[0])
+        if self._starts_steady:
+            steady, found = plant.settling(x, *self._in_own_units(u, d, theta))
+            x = ca.if_else(found, steady, x)
+        return ca.Function("rest", given, [ca.vertcat(x / ca.DM(plant.state_scale), u)])
+
+    def _in_own_units(self, u: Expr, d: Expr, theta: Expr) -> tuple[Expr, Expr]:
+        """The plant's inputs, and its parameters with the measured disturbances among them."""
+        inputs, measured, p = self._inputs, self._disturbances, type(theta)(theta)
+        for i, at in enumerate(self._plant.measured_positions):
+            p[at] = d[i] * measured.spread[i] + measured.centre[i]
+        return u * ca.DM(inputs.spread) + ca.DM(inputs.centre), p
 
     @cached_property
     def _outputs(self) -> SignalGroup:
@@ -190,10 +192,7 @@ class PlantDynamics(Dynamics):
         state, u = ca.SX.sym("x", size + len(inputs)), ca.SX.sym("u", len(inputs))
         d, b = ca.SX.sym("d", len(measured)), ca.SX.sym("b", len(outputs))
         theta = ca.SX.sym("theta", len(plant.parameters))
-        x, p = state[:size] * scale, ca.SX(theta)
-        for i, at in enumerate(plant.measured_positions):
-            p[at] = d[i] * measured.spread[i] + measured.centre[i]
-        held = u * ca.DM(inputs.spread) + ca.DM(inputs.centre)
+        x, (held, p) = state[:size] * scale, self._in_own_units(u, d, theta)
         x_next = plant.jump_function(x, held, p)
         for _ in range(substeps):
             x_next = method(lambda x: plant.rate_function(x, held, p), x_next, plant.dt / substeps)
@@ -207,7 +206,10 @@ class PlantDynamics(Dynamics):
             ca.Function("step", [state, u, d, b, theta], [ca.cse(after)]),
             ca.Function("output", [state, d, theta], [y]),
             ca.Function("novelty", [state, u, d, theta], [ca.SX(0)]),
+            self._rest,
             estimated=size,
+            rests_anywhere=False,
+            starts_steady=self._starts_steady,
         )
 
 

@@ -92,7 +92,7 @@ def _page(summary: Summary, picture: bytes, whole: bool) -> str:
 
 
 def _versions() -> dict[str, str]:
-    packages = ("mpcrbf", "casadi", "daqp", "numpy", "scipy")
+    packages = ("mpcrbf", "casadi", "numpy", "scipy")
     return {name: metadata.version(name) for name in packages} | {
         "python": platform.python_version()
     }

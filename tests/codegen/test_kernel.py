@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from mpcrbf.codegen.buffers import Buffers, Role, Scalar, parameter, scratch, state
-from mpcrbf.codegen.compiler import SUFFIX, Library, trim_cache
+from mpcrbf.codegen.compiler import SUFFIX, trim_cache
 from mpcrbf.codegen.expressions import function
 from mpcrbf.codegen.kernel import Kernels, evaluate
 from mpcrbf.codegen.scan import scan
@@ -22,11 +22,11 @@ class WaveBuffers(Buffers):
 
 def wave(factor=1.0):
     x = ca.SX.sym("x", 3)
-    return Library([function("wave", {"x": x}, {"y": ca.sin(x) * factor + x[0] * x[1]})])
+    return function("wave", {"x": x}, {"y": ca.sin(x) * factor + x[0] * x[1]})
 
 
-def bound(library):
-    return Kernels(library, WaveBuffers(size=3))
+def bound(code):
+    return Kernels([WaveBuffers(size=3)], wave=[code])
 
 
 def call(kernels, x):
@@ -44,7 +44,7 @@ def test_each_role_is_one_vector_of_its_own():
 
 
 def test_an_undeclared_name_raises():
-    buffers, z = WaveBuffers(size=3), ca.SX.sym("z", 3)
+    buffers = WaveBuffers(size=3)
     with pytest.raises(AttributeError, match="'z'"):
         buffers.z  # noqa: B018
     with pytest.raises(AttributeError, match="declares no 'z'"):
@@ -53,16 +53,8 @@ def test_an_undeclared_name_raises():
         buffers.y = np.zeros(3)
     with pytest.raises(TypeError, match=r"sizes \['size'\]"):
         WaveBuffers(length=3)
-    with pytest.raises(KeyError, match="'z' must be declared once"):
-        Kernels(function("f", {"z": z}, {"y": z}), buffers)
-
-
-def test_a_kernel_cannot_write_a_parameter_or_a_buffer_of_another_size():
-    y = ca.SX.sym("y", 3)
-    with pytest.raises(ValueError, match="'x' is a parameter"):
-        Kernels(function("f", {"y": y}, {"x": y}), WaveBuffers(size=3))
-    with pytest.raises(ValueError, match="x must hold 3 numbers, not 4"):
-        Kernels(wave(), WaveBuffers(size=4))
+    with pytest.raises(KeyError, match=r"Choose from \['wave'\]"):
+        bound(wave())["wav"]
 
 
 def test_rows_of_an_array_are_columns_of_a_matrix_and_integers_are_converted():
@@ -93,7 +85,7 @@ def test_compiled_code_is_cached_and_gives_the_same_bits(compiling):
 
 
 def test_racing_compiles_leave_one_good_library(compiling):
-    libraries = [wave(2.0) for _ in range(3)]
+    libraries = [bound(wave(2.0))._library for _ in range(3)]
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda library: library._run(("cc",), library._path()), libraries))
     assert sorted(path.suffix for path in compiling.iterdir()) == [".sha256", SUFFIX]
@@ -101,8 +93,8 @@ def test_racing_compiles_leave_one_good_library(compiling):
 
 
 def test_a_damaged_library_is_rebuilt(compiling):
-    path = wave(3.0)._path()
-    wave(3.0)._run(("cc",), path)
+    library = bound(wave(3.0))._library
+    library._run(("cc",), path := library._path())
     path.write_bytes(path.read_bytes()[:9000])
     kernels = bound(wave(3.0))
     assert not kernels.compiled
@@ -135,38 +127,3 @@ def test_the_cache_drops_its_oldest_libraries_and_dead_jobs_and_nothing_else(tmp
     trim_cache(tmp_path, limit=250)
     kept = {*libraries[:2], "mpcrbf_results", "mpcrbf_mine.so"}
     assert {path.name for path in tmp_path.iterdir()} == kept
-
-
-class TableBuffers(Buffers):
-    table: Array = state(2, 3)
-    copy: Array = scratch(2, 3)
-
-
-def test_a_transposed_or_sparse_matrix_is_refused():
-    def bind(argument, result):
-        f = ca.Function("f", [argument], [result], ["table"], ["copy"])
-        return Kernels(f, TableBuffers())
-
-    right, wrong = ca.SX.sym("m", 3, 2), ca.SX.sym("m", 2, 3)
-    sparse = ca.SX.sym("m", ca.Sparsity.diag(3, 2))
-    bind(right, right)
-    bind(right, ca.vec(right))
-    with pytest.raises(ValueError, match=r"'table' .* \(2, 3\), so it must be 3 by 2 .*not 2 by 3"):
-        bind(wrong, wrong.T)
-    with pytest.raises(ValueError, match=r"'copy' .* must be 3 by 2"):
-        bind(right, right.T)
-    with pytest.raises(ValueError, match="'table' is sparse"):
-        bind(sparse, ca.densify(sparse))
-    with pytest.raises(ValueError, match=r"'copy' is sparse.*densify"):
-        bind(right, ca.project(right, sparse.sparsity()))
-
-
-def test_a_wrong_binding_is_told_what_there_is():
-    with pytest.raises(TypeError, match="instances of Buffers, not to a list"):
-        Kernels(wave(), [WaveBuffers(size=3)])
-    with pytest.raises(KeyError, match="Declared are TableBuffers: table, copy"):
-        Kernels(wave(), TableBuffers())
-    with pytest.raises(KeyError, match=r"Choose from \['wave'\]"):
-        bound(wave())["wav"]
-    with pytest.raises(AttributeError, match=r"only \['table', 'copy'\]"):
-        TableBuffers().tabel = 0

@@ -3,8 +3,10 @@ import pickle
 import control
 import numpy as np
 import pytest
+from mpcrbf.controllers.mpc import law
 
 from mpcrbf import Scenario
+from mpcrbf.codegen.statements import Assign
 from mpcrbf.controllers import MPC
 from mpcrbf.plants import CoolantCSTR, VanDeVusse
 
@@ -121,8 +123,9 @@ def test_reset_starts_without_a_bump_even_off_the_model(cstr_model):
 
 
 def test_ipopt_takes_over_when_gauss_newton_fails(cstr_model, monkeypatch):
-    working, broken = MPC(cstr_model), MPC(cstr_model)
-    monkeypatch.setattr(broken._law.solver, "solve", lambda: False)
+    working = MPC(cstr_model)
+    monkeypatch.setattr(law, "optimise", lambda model: [model.roll_out(), Assign(solved=0)])
+    broken = MPC(cstr_model)
     for mpc in (working, broken):
         mpc.reset([0.1], [103.41])
     assert broken.step([0.1], {"CA": 0.105}) == pytest.approx(

@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 
 from mpcrbf import load_model
+from mpcrbf.codegen.buffers import Buffers, state
+from mpcrbf.codegen.kernel import Kernels
+from mpcrbf.codegen.statements import Assign
 from mpcrbf.estimation.adaptation import AdaptiveFilter
-from mpcrbf.estimation.weight_learner import FIRST_SHARE, PLANT_CHANGE, WeightLearner
+from mpcrbf.estimation.weight_learner import FIRST_SHARE, PLANT_CHANGE, learn, learner_buffers
 
 SAMPLES = Path(__file__).parents[1] / "samples" / "model-1"
 
@@ -15,11 +18,12 @@ def innovations_and_gradients(dynamics, u, y, change):
     adaptable = dynamics.adaptable()
     estimator, rows = AdaptiveFilter(adaptable), []
     estimator.sample.y[:], estimator.sample.u[:] = y[0], u[0]
-    estimator.reset(at_rest=True)
+    kernels, estimator.sample.at_rest.value = estimator.on_its_own(), 1
+    kernels["reset"].run()
     adaptable.views(estimator.numbers.theta)[0][:] += change
     for estimator.sample.u[:], estimator.sample.y[:] in zip(u[1:], y[1:], strict=True):
-        estimator.update(learn=False)
-        rows.append((estimator.adaptation.innovation.copy(), estimator.adaptation.gradient.copy()))
+        kernels["update"].run()
+        rows.append((estimator.history.innovation.copy(), estimator.adaptation.gradient.copy()))
     return map(np.array, zip(*rows, strict=True))
 
 
@@ -48,12 +52,19 @@ def test_the_gradient_through_the_filter_matches_finite_differences(kind):
     np.testing.assert_allclose(gradients @ direction.ravel(), expected, rtol=1e-4, atol=1e-5)
 
 
+class OneOutput(Buffers):
+    weights, psi, innovation = state(3), state(3), state()
+
+
 def test_the_recursion_gives_the_batch_least_squares_weights():
-    rng, weights = np.random.default_rng(0), np.zeros(3)
+    rng, own = np.random.default_rng(0), OneOutput()
     x = rng.normal(size=(60, 3))
     y, variance = x @ [0.02, -0.01, 0.03] + rng.normal(0, 0.01, 60), 0.02**2
-    learner = WeightLearner(weights, np.eye(3), gain=1.0)
+    learner = learner_buffers(own.weights[None], np.eye(3)[None], np.ones(1))
+    body = [Assign(learning=1, innovation_variance=variance), *learn()]
+    update, weights = Kernels([own, learner], update=body)["update"], own.weights
     for row, target in zip(x, y, strict=True):
-        learner.learn(row, target - row @ weights, variance)
+        own.psi[:], own.innovation.value = row, target - row @ weights
+        update.run()
     ridge = variance / (FIRST_SHARE * PLANT_CHANGE**2)
     np.testing.assert_allclose(weights, np.linalg.solve(x.T @ x + ridge * np.eye(3), x.T @ y))

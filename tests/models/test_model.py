@@ -51,7 +51,7 @@ def test_training_windows_and_the_casadi_state_agree(cstr_data, lags):
         model.dynamics.outputs.scale(cstr_data.y[:40]),
         model.dynamics.inputs.scale(cstr_data.u[:40]),
     )
-    state = core.rest(y[0], u[0], np.empty(0))
+    state = core.equations.rest(y[0], u[0], [], core.theta).full().ravel()
     for k in range(30):
         state = core.equations.step(state, u[k], [], 0, core.theta).full().ravel()
         y[k + 1] = state[0]

@@ -1,0 +1,49 @@
+"""One stage's augmented Lagrangian, which turns its limits into a smooth, convex cost.
+
+With m a row's multiplier and s the `stiffness`, the row pushes back with the force
+
+    clip(s (how far row + m / s is beyond its limits), -penalty, penalty)
+
+That is also its next multiplier. The clip, on soft rows only, makes their penalty exact.
+"""
+
+from typing import NamedTuple
+
+import casadi as ca
+
+from mpcrbf.codegen.expressions import beyond
+from mpcrbf.core.types import Expr
+
+from .problem import Problem
+
+
+class Expansion(NamedTuple):
+    """By the stage's signals. The curvature is Gauss-Newton's."""
+
+    gradient: Expr
+    curvature: Expr
+    forces: Expr
+
+
+def expansion(
+    problem: Problem, at: Expr, multipliers: Expr, stiffness: Expr, stages: Expr, context: Expr
+) -> Expansion:
+    (packed, z), stage, shared = (
+        problem.signals.symbols(),
+        problem.stage.split(stages),
+        problem.context.split(context),
+    )
+    rows = problem.rows(z)
+    force = stiffness * beyond(rows + multipliers * (1 / stiffness), stage.low, stage.high)
+    hard, soft = ca.vertsplit(force, [0, problem.hard_rows, problem.row_count])
+    excess = beyond(soft, -shared.penalty, shared.penalty)
+    forces = ca.vertcat(hard, ca.if_else(excess, ca.sign(soft) * shared.penalty, soft))
+    springs = ca.if_else(ca.vertcat(hard, ca.if_else(excess, 0, soft)), stiffness, 0)
+    slope = ca.jacobian(rows, packed)
+    gradient, curvature = slope.T @ forces, slope.T @ ca.diag(springs) @ slope
+    for weight, residual in problem.squares(z, stage, shared):
+        slope, twice = ca.jacobian(residual, packed), 2 * weight * ca.DM.ones(residual.shape)
+        gradient += slope.T @ (twice * residual)
+        curvature += slope.T @ ca.diag(twice) @ slope
+    gradient += shared.price if problem.priced else 0
+    return Expansion(*ca.substitute([ca.densify(gradient), curvature, forces], [packed], [at]))

@@ -1,0 +1,334 @@
+"""From the estimate, the orders and the tuning to the problem's numbers, and back to a move."""
+
+import functools
+from dataclasses import dataclass
+
+import casadi as ca
+import numpy as np
+
+from mpcrbf.codegen.buffers import Buffers, Scalar, parameter, scratch, state
+from mpcrbf.codegen.expressions import (
+    any_of,
+    beyond,
+    clip,
+    finite,
+    first_columns,
+    later_columns,
+    scaled,
+    unscaled,
+)
+from mpcrbf.codegen.statements import Along, Assign, Body, Results, When, With, on_matrices
+from mpcrbf.core.derived import Derived
+from mpcrbf.core.system import Equations
+from mpcrbf.core.types import Array, Expr
+from mpcrbf.estimation.kalman import filter_packing
+
+from ..back_off import fitted
+from ..limits import in_force, with_defaults
+from .dead_time import Shortened, shortened
+from .linearised import Linearised
+from .problem import Problem
+
+RANGE_MARGIN = 0.05
+"""In spreads: room for noise at the edge of the training range."""
+GIVES_WAY = 1e-4
+"""In spreads. A plan that passes a limit by less is only within the solver's tolerance."""
+ALIGNED = "setpoints", "lows", "highs", "forecast", "margins", "emphasis"
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """All that shapes the code of one MPC."""
+
+    equations: Equations
+    short: Shortened
+    model: Linearised
+
+    @property
+    def problem(self) -> Problem:
+        return self.model.problem
+
+
+@functools.lru_cache(maxsize=64)
+def layout_of(equations: Equations, horizon: int, derived: Derived) -> Layout:
+    short = shortened(equations, horizon - 1)
+    problem = Problem(short.step, short.output, horizon - short.lead, derived)
+    return Layout(equations, short, Linearised(problem, short.step_without_spares))
+
+
+class TuningBuffers(Buffers):
+    """For scaled signals, with the largest weight 1."""
+
+    output_weights: Array = parameter("tracked")
+    emphasis: Array = parameter("horizon", 1)
+    """What multiplies the weights at each sample."""
+    free: Array = parameter("horizon", 1)
+    move_weights: Array = parameter("inputs")
+    pull_weights: Array = parameter("inputs")
+    """The weights that draw the inputs toward the steady state's."""
+    wariness: Scalar = parameter()
+    penalties: Array = parameter("tracked")
+    tolerance: Scalar = parameter()
+    steady_plan: Array = state("signals")
+    """The best steady state. It stays zero with no prices or targets."""
+    early_outputs: Array = scratch("lead", "outputs")
+    """Those predicted across the dead time."""
+
+
+def pose(layout: Layout) -> Body:
+    """Writes `start_state`, `stages` and `context`, from the `margins` and the declared buffers."""
+    problem, lead = layout.problem, layout.short.lead
+    columns = " ".join(["lows highs forecast free", *(f"later_{name}" for name in ALIGNED)])
+    carried = {"reach": "last_inputs", "sought": "present_outputs"}
+    predict = Along(With(_predict, layout), lead, "forecast", x_ahead="x_ahead")
+    return [
+        With(_present, layout),
+        *(
+            [predict, With(_later, lead)]
+            if lead
+            else [Assign(**{f"later_{n}": n for n in ALIGNED})]
+        ),
+        With(_shorten, layout),
+        Along(With(_stage, problem), problem.horizon, columns, **carried),
+        With(context, problem),
+    ]
+
+
+def conclude(layout: Layout) -> Body:
+    """Writes `wanted` and `giving_way`, from the plan."""
+    problem, lead = layout.problem, layout.short.lead
+    passed = Along(With(_passed, problem), problem.horizon, "plan stages", passed=problem.tracked)
+    early = Along(_passed_early, lead, "early_outputs lows highs", passed="passed")
+    return [
+        _note_pressure,
+        When("pressed", passed, otherwise=[Assign(passed=0)]),
+        *([early] if lead else []),
+        _first_stage,
+        With(_first_move, problem),
+    ]
+
+
+def _present(
+    layout: Layout,
+    filter_state: Expr,
+    theta: Expr,
+    u: Expr,
+    d: Expr,
+    u_scaling: Expr,
+    y_scaling: Expr,
+    d_scaling: Expr,
+    derived_scaling: Expr,
+) -> Results:
+    equations, derived = layout.equations, layout.problem.derived
+    now, at = filter_packing(equations).split(filter_state), derived.function.sx_in()
+    y, last = equations.output(now.x, scaled(d, d_scaling), theta), now.x[-equations.inputs :]
+    slopes = ca.Function("slopes", at, [ca.jacobian(derived.function(*at), at[1])])
+    by_outputs = ca.fabs(slopes(u, unscaled(y, y_scaling), d))
+    scaling = ca.vertcat(u_scaling, y_scaling, derived_scaling)
+    return {
+        "x_ahead": now.x,
+        "b": now.b,
+        "last_inputs": ca.horzcat(last, last),
+        "present_outputs": ca.horzcat(y, y),
+        # At worst, the outputs' errors all add up in a derived signal.
+        "derived_spreading": ca.diag(1 / derived_scaling[:, 1])
+        @ by_outputs
+        @ ca.diag(y_scaling[:, 1]),
+        "to_scaled": ca.horzcat(scaling[:, 0], 1 / scaling[:, 1]),
+    }
+
+
+def _disturbances(forecast: Expr, d: Expr, idle: Expr, d_scaling: Expr) -> Expr:
+    in_service = 1 - idle[idle.numel() - d.numel() : idle.numel(), 0]
+    return scaled(ca.if_else(finite(forecast) * in_service, forecast, d), d_scaling)
+
+
+def _predict(
+    layout: Layout,
+    x_ahead: Expr,
+    forecast: Expr,
+    d: Expr,
+    idle: Expr,
+    d_scaling: Expr,
+    b: Expr,
+    theta: Expr,
+) -> Results:
+    equations, d = layout.equations, _disturbances(forecast, d, idle, d_scaling)
+    x = equations.step(x_ahead, x_ahead[-equations.inputs :], d, b, theta)
+    return {"x_ahead": x, "early_outputs": equations.output(x, d, theta)}
+
+
+@on_matrices
+def _later(
+    lead: int,
+    setpoints: Expr,
+    lows: Expr,
+    highs: Expr,
+    forecast: Expr,
+    margins: Expr,
+    emphasis: Expr,
+) -> Results:
+    """A stage's outputs are a dead time later than its move."""
+    tables = zip(ALIGNED, (setpoints, lows, highs, forecast, margins, emphasis), strict=True)
+    return {f"later_{name}": later_columns(table, lead) for name, table in tables}
+
+
+def _shorten(layout: Layout, x_ahead: Expr) -> Results:
+    return {"start_state": x_ahead[layout.short.kept]}
+
+
+def _stage(
+    problem: Problem,
+    reach: Expr,
+    sought: Expr,
+    lows: Expr,
+    highs: Expr,
+    forecast: Expr,
+    free: Expr,
+    later_setpoints: Expr,
+    later_lows: Expr,
+    later_highs: Expr,
+    later_forecast: Expr,
+    later_margins: Expr,
+    later_emphasis: Expr,
+    usual_range: Expr,
+    rate_limits: Expr,
+    idle: Expr,
+    unwatched: Expr,
+    output_weights: Expr,
+    derived_spreading: Expr,
+    to_scaled: Expr,
+    d: Expr,
+    d_scaling: Expr,
+) -> Results:
+    """`reach` is the range that the inputs can be in, and `sought` that of the references so far."""
+    inputs, outputs = problem.inputs, problem.outputs
+    at_move, later = ca.horzcat(lows, highs), ca.horzcat(later_lows, later_highs)
+    hard = [False] * outputs + list(problem.derived.hard)
+    zones = ca.vcat(
+        [(at_move if is_hard else later)[inputs + i, :] for i, is_hard in enumerate(hard)]
+    )
+    ranges = in_force(with_defaults(at_move[:inputs, :], usual_range), idle[:inputs])
+    centre, factor = ca.horzsplit(to_scaled)
+    limits = (ca.vertcat(ranges, in_force(zones, unwatched)) - centre) * factor
+    (low, high), zones, rates = (
+        ca.horzsplit(limits[:inputs, :]),
+        limits[inputs:, :],
+        rate_limits * factor[:inputs],
+    )
+
+    # A limit that the rate puts out of reach gives way to the quickest approach.
+    lowest, highest = ca.horzsplit(reach + rates)
+    nearest = clip(low, lowest, highest), clip(high, lowest, highest)
+    low, high = ca.if_else(low > highest, highest, low), ca.if_else(high < lowest, lowest, high)
+
+    margin = fitted(ca.vertcat(later_margins, derived_spreading @ later_margins), zones)
+    reference = (later_setpoints - centre[inputs:]) * factor[inputs:]
+    tracked, (least, most), y = (
+        ca.if_else(unwatched, 0, finite(reference)),
+        ca.horzsplit(sought),
+        reference[:outputs],
+    )
+    stages = problem.stage.pack(
+        reference=ca.if_else(tracked, reference, 0),
+        weight=ca.if_else(tracked, later_emphasis * output_weights, 0),
+        free=free,
+        low=ca.vertcat(low, rates[:, 0], zones[:, 0] + margin),
+        high=ca.vertcat(high, rates[:, 1], zones[:, 1] - margin),
+        margin=margin,
+        d=_disturbances(later_forecast, d, idle, d_scaling),
+        d_at_move=_disturbances(forecast, d, idle, d_scaling),
+    )
+    sought = ca.horzcat(ca.if_else(y < least, y, least), ca.if_else(y > most, y, most))
+    return {"reach": ca.horzcat(*nearest), "sought": sought, "stages": stages}
+
+
+def context(
+    problem: Problem,
+    b: Expr,
+    sought: Expr,
+    last_inputs: Expr,
+    known_range: Expr,
+    steady_plan: Expr,
+    move_weights: Expr,
+    pull_weights: Expr,
+    wariness: Expr,
+    penalties: Expr,
+    u_scaling: Expr,
+    y_scaling: Expr,
+    d_scaling: Expr,
+    derived_scaling: Expr,
+) -> Results:
+    steady, (low, high) = problem.signals.split(steady_plan), ca.horzsplit(known_range)
+    going_to, wanted = (
+        ca.vertcat(steady.tracked[: problem.outputs], steady.u),
+        ca.vertcat(sought, last_inputs),
+    )
+    packed = problem.context.pack(
+        b=b,
+        move_weight=move_weights,
+        target=steady.u,
+        target_weight=pull_weights,
+        wariness=wariness,
+        familiar_low=ca.fmin(ca.fmin(low, going_to) - RANGE_MARGIN, wanted[:, 0]),
+        familiar_high=ca.fmax(ca.fmax(high, going_to) + RANGE_MARGIN, wanted[:, 1]),
+        penalty=penalties,
+        price=ca.SX(0, 1),
+        scalings=ca.vertcat(u_scaling, y_scaling, d_scaling, derived_scaling),
+    )
+    return {"context": packed}
+
+
+@on_matrices
+def _note_pressure(multipliers: Expr, violation: Expr) -> Results:
+    """With neither, no limit is passed, which saves looking."""
+    return {"pressed": any_of(ca.norm_inf(ca.vec(multipliers)), violation)}
+
+
+def _passed(problem: Problem, passed: Expr, plan: Expr, stages: Expr) -> Results:
+    stage = problem.stage.split(stages)
+    violation = problem.violation(problem.signals.split(plan), stage)[: problem.tracked]
+    return {"passed": passed + (violation > stage.margin + GIVES_WAY)}
+
+
+def _passed_early(
+    passed: Expr,
+    early_outputs: Expr,
+    lows: Expr,
+    highs: Expr,
+    u: Expr,
+    y_scaling: Expr,
+    out_of_service: Expr,
+) -> Results:
+    rows = slice(u.numel(), u.numel() + early_outputs.numel())
+    zones = scaled(in_force(ca.horzcat(lows, highs)[rows, :], out_of_service), y_scaling)
+    outside = ca.fabs(beyond(early_outputs, *ca.horzsplit(zones))) > GIVES_WAY
+    return {"passed": passed + ca.vertcat(outside, np.zeros(passed.numel() - outside.numel()))}
+
+
+@on_matrices
+def _first_stage(plan: Expr, multipliers: Expr, stages: Expr) -> Results:
+    columns = {"first": plan, "first_forces": multipliers, "first_stage": stages}
+    return {name: first_columns(matrix, 1) for name, matrix in columns.items()}
+
+
+def _first_move(
+    problem: Problem,
+    first: Expr,
+    first_forces: Expr,
+    first_stage: Expr,
+    passed: Expr,
+    u_scaling: Expr,
+) -> Results:
+    """An input that a limit holds is put exactly on it, and not just within the tolerance."""
+    z, stage, hard = (
+        problem.signals.split(first),
+        problem.stage.split(first_stage),
+        problem.hard_rows,
+    )
+    gaps = ca.if_else(first_forces > 0, stage.high, stage.low) - problem.rows(z)
+    by_range, by_rate = ca.vertsplit(
+        ca.if_else(first_forces * (ca.fabs(gaps) < GIVES_WAY), gaps, 0)[:hard], problem.inputs
+    )
+    u = z.u + ca.if_else(by_range, by_range, by_rate)
+    return {"wanted": unscaled(u, u_scaling), "giving_way": passed}

@@ -1,0 +1,247 @@
+"""The best steady state, toward which the plan is drawn when there are prices or targets.
+
+It is MPC's own problem over a single stage, on the model's steady gains at the end of the last plan.
+Limits outweigh setpoints there, and setpoints outweigh prices and targets by far, so those cause no
+offset. Each sample takes one step toward the optimum, held back by a move weight that stands for the
+curvature: an economic optimum lies where a gain is zero, and Gauss-Newton alone would find none.
+"""
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+
+import casadi as ca
+
+from mpcrbf.codegen.buffers import Buffers, parameter, state
+from mpcrbf.codegen.expressions import clip, finite, function, later_columns
+from mpcrbf.codegen.procedure import procedure
+from mpcrbf.codegen.statements import Assign, Body, Results, When, With, on_matrices
+from mpcrbf.core.types import Array, Expr
+
+from .gauss_newton import optimise
+from .linearised import Linearised
+from .posing import Layout, context
+from .problem import Context, Problem, Stage
+
+ECONOMY = 1e-5
+"""What a spread of the dearest signal costs, against 1 for a squared spread off a setpoint."""
+LEAST_CURVATURE = 0.2 * ECONOMY
+TRUSTED_STEP, PROBE = 0.5, 0.1
+"""In spreads, on a curved model: the largest step in a sample, and that which measures curvature."""
+LEAK = 1e-4
+"""Of the state in each sample. It gives an integrator a large gain, in place of none."""
+LARGEST_GAIN = 30.0
+"""An output with more, such as a level, is judged before it has settled, to keep the sums in scale."""
+ITERATIONS, TOLERANCE = 4, 1e-4
+
+
+class EconomicBuffers(Buffers):
+    """For scaled signals. The largest price, and the largest target weight, are 1."""
+
+    prices: Array = parameter("signals")
+    targets: Array = parameter("inputs")
+    target_weights: Array = parameter("inputs")
+    steady_multipliers: Array = state("rows")
+    shadow_prices: Array = state("signals")
+    """The gradient of the last solution's Lagrangian, which says whose curvature matters."""
+
+
+def aim_at_steady_state(layout: Layout, curved: bool) -> Body:
+    """Writes `steady_plan`, and the `context` anew."""
+    steady = _steady_model(layout.problem).problem
+    keep = (
+        Assign(steady_plan="found", steady_multipliers="found_multipliers"),
+        With(_shadow_prices, steady),
+    )
+    afresh = Assign(steady_multipliers=0, shadow_prices=0)
+    return [
+        When("plan_is_stale", afresh),
+        With(_gains, layout, curved),
+        With(_pose, layout.problem, steady, curved),
+        _solver(layout.problem),
+        When("found_sound", *keep, otherwise=[afresh, With(_stay, steady)]),
+        With(context, layout.problem),
+    ]
+
+
+@functools.lru_cache(maxsize=64)
+def _steady_model(problem: Problem) -> Linearised:
+    """Its state is u, and y = level + gain u, with the two for theta."""
+    x, u, b = (
+        ca.SX.sym("x", problem.inputs),
+        ca.SX.sym("u", problem.inputs),
+        ca.SX.sym("b", problem.outputs),
+    )
+    d, terms = (
+        ca.SX.sym("d", problem.disturbances),
+        ca.SX.sym("terms", problem.outputs, 1 + problem.inputs),
+    )
+    step = ca.Function("step", [x, u, d, b, ca.vec(terms)], [u])
+    output = ca.Function("output", [x, d, ca.vec(terms)], [terms @ ca.vertcat(1, x)])
+    return Linearised(Problem(step, output, 1, problem.derived, priced=True))
+
+
+@functools.lru_cache(maxsize=64)
+def _settled(problem: Problem) -> ca.Function:
+    """By one Newton step from x: the steady model's terms, and the state's slopes by u.
+
+    ((1 + LEAK) I - A) dx = B du + step(x) - x
+    """
+    x, u, d, b, theta = problem.step.sx_in()
+    after, y = problem.step(x, u, d, b, theta), problem.output(x, d, theta)
+    balance = (1 + LEAK) * ca.SX.eye(problem.states) - ca.jacobian(after, x)
+    drive = ca.densify(ca.horzcat(after - x, ca.jacobian(after, u)))
+    parts = ca.Function("parts", [x, u, d, b, theta], [balance, drive, y, ca.jacobian(y, x)])
+    x, _, d, b, theta = parts.mx_in()
+    u = x[-problem.inputs :]
+    balance, drive, y, c = parts(x, u, d, b, theta)
+    dx = ca.solve(balance, drive, "qr", {"eps": 0})
+    dy = ca.densify(c @ dx)
+    dy = ca.diag(ca.fmin(1, LARGEST_GAIN / ca.sqrt(ca.sum2(dy[:, 1:] ** 2)))) @ dy
+    terms = ca.horzcat(y + dy[:, 0] - dy[:, 1:] @ u, dy[:, 1:])
+    return ca.Function("settled", [x, d, b, theta], [ca.vec(terms), dx[:, 1:]])
+
+
+@on_matrices
+def _gains(
+    layout: Layout,
+    curved: bool,
+    start_state: Expr,
+    planned_states: Expr,
+    plan_is_stale: Expr,
+    stages: Expr,
+    b: Expr,
+    theta: Expr,
+) -> Results:
+    """At the end of the plan, and then a small step of each input away: a column for each."""
+    problem, x, last = layout.problem, ca.MX(start_state), layout.problem.horizon - 1
+    end_stage, reached = later_columns(stages, last), layout.model.reached
+    x[reached] = ca.if_else(plan_is_stale, x[reached], later_columns(planned_states, last))
+    given = problem.stage.split(end_stage).d, b, theta
+    terms, slopes = _settled(problem)(x, *given)
+    probes = [
+        x + PROBE * dx / ca.fmax(1, ca.norm_inf(dx) / LARGEST_GAIN) for dx in ca.horzsplit(slopes)
+    ]
+    probed = [_settled(problem)(probe, *given)[0] if curved else terms for probe in probes]
+    return {
+        "steady_terms": terms,
+        "end_inputs": x[-problem.inputs :],
+        "probed_terms": ca.horzcat(*probed),
+        "probed_inputs": ca.horzcat(*probes)[-problem.inputs :, :],
+        "end_stage": end_stage,
+    }
+
+
+def _pose(
+    problem: Problem,
+    steady: Problem,
+    curved: bool,
+    steady_terms: Expr,
+    end_inputs: Expr,
+    probed_terms: Expr,
+    probed_inputs: Expr,
+    end_stage: Expr,
+    context: Expr,
+    shadow_prices: Expr,
+    prices: Expr,
+    targets: Expr,
+    target_weights: Expr,
+    output_weights: Expr,
+    setpoints: Expr,
+    unwatched: Expr,
+) -> Results:
+    stage, shared = problem.stage.split(end_stage), problem.context.split(context)
+    low, high, price = (problem.signals.split(rows) for rows in (stage.low, stage.high, prices))
+    pull = _pull(steady, stage, shared, shadow_prices)
+    curvature = ca.vcat(
+        [
+            ca.norm_1(pull(u, terms) - pull(end_inputs, steady_terms)) / ca.norm_2(u - end_inputs)
+            for u, terms in zip(*map(ca.horzsplit, (probed_inputs, probed_terms)), strict=True)
+        ]
+    )
+    # Only an input that cannot move at all is held by its rate, and none is kept from its range.
+    step = TRUSTED_STEP if curved else ca.inf
+    back = clip(end_inputs, low.u, high.u) - end_inputs
+    down, up = (
+        ca.fmin(ca.if_else(low.move, -step, 0), back),
+        ca.fmax(ca.if_else(high.move, step, 0), back),
+    )
+    stage = replace(
+        stage,
+        weight=output_weights * finite(setpoints[:, -1]) * (1 - unwatched),
+        free=1,
+        low=steady.rows(replace(low, move=down)),
+        high=steady.rows(replace(high, move=up)),
+    )
+    shared = replace(
+        shared,
+        move_weight=ca.fmax(curvature, LEAST_CURVATURE) / 2,
+        target=targets,
+        target_weight=ECONOMY * target_weights,
+        wariness=0,
+        price=ECONOMY * ca.vertcat(price.u, price.move, price.tracked * (1 - unwatched)),
+    )
+    return {
+        "steady_stage": steady.stage.pack(**vars(stage)),
+        "steady_context": steady.context.pack(**vars(shared)),
+    }
+
+
+def _pull(
+    steady: Problem, stage: Stage, shared: Context, shadow_prices: Expr
+) -> Callable[[Expr, Expr], Expr]:
+    """(u, terms) -> the Lagrangian's gradient by u."""
+    u, _, terms = steady.output.sx_in()
+    signals = steady.signals_after(u, 0 * u, stage, shared, terms)
+    gradient = ca.jtimes(signals, u, shadow_prices, True)
+    return lambda at, numbers: ca.substitute(
+        gradient, ca.vertcat(u, terms), ca.vertcat(at, numbers)
+    )
+
+
+@functools.lru_cache(maxsize=64)
+def _solver(problem: Problem) -> ca.Function:
+    """The plan's own solver, under names that do not clash with the plan's."""
+    model = _steady_model(problem)
+    steady, inputs = model.problem, problem.inputs
+    sources = {
+        "start_state": ("end_inputs", inputs),
+        "stages": ("steady_stage", steady.stage.size),
+        "context": ("steady_context", steady.context.size),
+        "theta": ("steady_terms", steady.step.size1_in(4)),
+        "multipliers": ("steady_multipliers", steady.row_count),
+    }
+    zeros = {"plan": steady.signals.size, "planned_states": inputs, "feedback": inputs**2}
+    given = {name: ca.MX.sym(name, size) for name, size in sources.values()}
+    values = {own: given[name] for own, (name, _) in sources.items()}
+    values |= {name: ca.MX.zeros(size) for name, size in zeros.items()}
+    effort = Assign(
+        iterations=ITERATIONS,
+        tolerance=TOLERANCE,
+        gradient_tolerance=TOLERANCE * ECONOMY,
+        row_tolerance=TOLERANCE**2,
+        contraction=1,
+    )
+    shapes = {name: value.shape for name, value in values.items()}
+    found = procedure(
+        "steady", [effort, *optimise(model)], shapes, ["plan", "multipliers", "solved"]
+    ).call(values)
+    results = {
+        "found": found["plan"],
+        "found_multipliers": found["multipliers"],
+        "found_sound": found["solved"],
+    }
+    return function("steady_state", given, results)
+
+
+def _shadow_prices(
+    steady: Problem, found: Expr, found_multipliers: Expr, steady_stage: Expr, steady_context: Expr
+) -> Results:
+    packed, z = steady.signals.symbols()
+    cost = steady.cost(z, steady.stage.split(steady_stage), steady.context.split(steady_context))
+    gradient = ca.gradient(cost + ca.dot(found_multipliers, steady.rows(z)), packed)
+    return {"shadow_prices": ca.substitute(gradient, packed, found)}
+
+
+def _stay(steady: Problem, end_inputs: Expr) -> Results:
+    return {"steady_plan": ca.vertcat(end_inputs, ca.DM.zeros(steady.signals.size - steady.inputs))}

@@ -1,0 +1,166 @@
+"""The statements of every controller's step: start-up, doubtful signals, limits and giving up.
+
+    readings -> checks -> estimator -> law -> limits -> move, status
+
+A step stops early to hand over to Python in two cases only: for a law's fallback, and when patience
+has run out. `settle` and `take_over` are the rest of it, for Python to carry on with.
+"""
+
+import casadi as ca
+
+from mpcrbf.codegen.buffers import Buffers, Scalar, parameter, scratch, state
+from mpcrbf.codegen.expressions import all_of, any_of, finite
+from mpcrbf.codegen.statements import Assign, Body, Results, When, With
+from mpcrbf.core.types import Array, Expr
+from mpcrbf.estimation.estimator import Estimator
+
+from . import monitor, start
+from .drivers import FORGIVE, check_drivers
+from .law import Law
+from .limits import limiter, limits_in_force
+
+
+class PolicyBuffers(Buffers):
+    patience: Scalar = parameter()
+    failed_solves: Scalar = state()
+    """Steps in a row with no move."""
+    inject_failure: Scalar = state()
+    noteworthy: Scalar = state()
+    """0 if the status has nothing to report."""
+    held: Array = scratch("inputs")
+    deciding: Scalar = scratch()
+    bad_steps: Scalar = scratch()
+    wants_fallback: Scalar = scratch()
+    out_of_patience: Scalar = scratch()
+    attention: Scalar = scratch()
+    """1 if the step has handed over, or has just started, or does not know the inputs."""
+
+
+def reset(estimator: Estimator, law: Law) -> Body:
+    """From `y` and `u`, if the readings can be believed."""
+    known = [FORGIVE, Assign(inputs_unknown=0), start.begin, With(limits_in_force, law.derived)]
+    return [*known, *_try_to_start(estimator, law)]
+
+
+def step(estimator: Estimator, law: Law) -> Body:
+    limits = With(limits_in_force, law.derived)
+    decide = Assign(solved=0, wanted="u", unconverged=0, used_fallback=0)
+    return [
+        start.note_unknown_inputs,
+        check_drivers,
+        start.offer_inputs,
+        Assign(applied_given=0),
+        When("beginning", start.begin, limits),
+        limits,
+        When("started", Assign(starting=0), otherwise=_try_to_start(estimator, law)),
+        start.count_waiting,
+        When("restarting", *start.reset_estimator(estimator)),
+        _allow_learning,
+        *estimator.update(),
+        start.ignore_before_start,
+        _allow_deciding,
+        decide,
+        When("deciding", Assign(solved=1), *law.decide()),
+        With(_ask_for_fallback, law.has_fallback),
+        When("wants_fallback", Assign(out_of_patience=0), otherwise=settle(estimator, law)),
+        _ask_for_attention,
+    ]
+
+
+def settle(estimator: Estimator, law: Law) -> Body:
+    """Send the law's move, or hold the input if there is none."""
+    recover = (
+        Assign(giving_way=0, unconverged=0, used_fallback=0),
+        *law.recover(),
+        *estimator.recover(),
+    )
+    return [
+        _judge,
+        When("failed", *recover),
+        _count_bad_steps,
+        When("out_of_patience", Assign(noteworthy=1), otherwise=_send(law)),
+    ]
+
+
+def take_over(law: Law) -> Body:
+    """Send what a handler has `wanted`. It may have taken signals out of service too."""
+    return [With(limits_in_force, law.derived), *_send(law)]
+
+
+def _send(law: Law) -> Body:
+    """Make `wanted` the move, within the limits."""
+    return [*limiter(law.derived), monitor.watch, _note, Assign(u="move", u_sent="move")]
+
+
+def _try_to_start(estimator: Estimator, law: Law) -> Body:
+    afresh = Assign(giving_way=0, unconverged=0, used_fallback=0, failed_solves=0, inject_failure=0)
+    parts = (
+        *start.reset_estimator(estimator),
+        Assign(y="start_outputs"),
+        *law.reset(),
+        monitor.reset,
+    )
+    return [start.offer_readings, When("starting", *parts, afresh, Assign(started=1))]
+
+
+def _allow_learning(started: Expr, doubtful_steps: Expr) -> Results:
+    return {"learn": started * (doubtful_steps == 0)}
+
+
+def _allow_deciding(informed: Expr, inject_failure: Expr) -> Results:
+    return {"deciding": informed * (1 - inject_failure)}
+
+
+def _ask_for_fallback(has_fallback: bool, deciding: Expr, solved: Expr) -> Results:
+    return {"wants_fallback": has_fallback * deciding * (1 - solved)}
+
+
+def _judge(
+    deciding: Expr,
+    inject_failure: Expr,
+    solved: Expr,
+    wanted: Expr,
+    held: Expr,
+    failed_solves: Expr,
+) -> Results:
+    sound = deciding * solved * all_of(finite(wanted))
+    failed = any_of(inject_failure, deciding - sound)
+    return {
+        "wanted": ca.if_else(sound, wanted, held),
+        "failed": failed,
+        "failed_solves": failed * (failed_solves + 1),
+        "inject_failure": 0,
+    }
+
+
+def _count_bad_steps(
+    failed_solves: Expr,
+    steps_waited: Expr,
+    doubtful_steps: Expr,
+    rejected_steps: Expr,
+    patience: Expr,
+) -> Results:
+    steps = ca.mmax(ca.vertcat(failed_solves, steps_waited, doubtful_steps, rejected_steps))
+    return {"bad_steps": steps, "out_of_patience": steps > patience}
+
+
+def _note(
+    bad_steps: Expr,
+    novelty: Expr,
+    giving_way: Expr,
+    unconverged: Expr,
+    used_fallback: Expr,
+    any_finding: Expr,
+    idle: Expr,
+    out_of_service: Expr,
+) -> Results:
+    by_law = giving_way, unconverged, used_fallback
+    return {
+        "noteworthy": any_of(bad_steps, novelty > 1, *by_law, any_finding, idle, out_of_service)
+    }
+
+
+def _ask_for_attention(
+    wants_fallback: Expr, out_of_patience: Expr, starting: Expr, inputs_unknown: Expr
+) -> Results:
+    return {"attention": any_of(wants_fallback, out_of_patience, starting, inputs_unknown)}

@@ -51,7 +51,7 @@ class Predictive(Supervised[P, L]):
         subject: Subject = self.subject
         if not isinstance(estimator := self._estimator, AdaptiveFilter):
             return subject
-        return adapted(subject, estimator.numbers.theta, estimator.state.b)
+        return adapted(subject, estimator.numbers.theta, estimator.adaptation.b_familiar)
 
     @property
     def _dynamics(self) -> Dynamics:

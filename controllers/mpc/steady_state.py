@@ -14,7 +14,7 @@ import casadi as ca
 
 from mpcrbf.codegen.buffers import Buffers, parameter, state
 from mpcrbf.codegen.expressions import clip, finite, function, later_columns
-from mpcrbf.codegen.procedure import procedure
+from mpcrbf.codegen.procedure import NEW, procedure
 from mpcrbf.codegen.statements import Assign, Body, Results, When, With, on_matrices
 from mpcrbf.core.types import Array, Expr
 
@@ -227,9 +227,9 @@ def _solver(problem: Problem) -> ca.Function:
         "steady", [effort, *optimise(model)], shapes, ["plan", "multipliers", "solved"]
     ).call(values)
     results = {
-        "found": found["plan"],
-        "found_multipliers": found["multipliers"],
-        "found_sound": found["solved"],
+        "found": found[NEW + "plan"],
+        "found_multipliers": found[NEW + "multipliers"],
+        "found_sound": found[NEW + "solved"],
     }
     return function("steady_state", given, results)
 

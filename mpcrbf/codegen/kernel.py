@@ -14,7 +14,7 @@ import numpy as np
 from ..core.types import Array
 from .buffers import Buffers, Role
 from .compiler import Library, compiler_command
-from .procedure import NEW, in_place, procedure
+from .procedure import NEW, procedure
 from .statements import Body
 from .tracing import Shape, signature
 
@@ -120,9 +120,7 @@ def _library(
 ) -> Library:
     shapes = {name: shape for name, shape, _ in declared}
     parameters = {name for name, _, role in declared if role is Role.PARAMETER}
-    functions = [
-        in_place(procedure(name, body, shapes, shapes, interpreted)) for name, body in bodies
-    ]
+    functions = [procedure(name, body, shapes, shapes, interpreted) for name, body in bodies]
     for code in functions:
         if written := sorted(parameters.intersection(_names(code)[1])):
             raise ValueError(

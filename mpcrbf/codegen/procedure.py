@@ -29,6 +29,8 @@ def procedure(
 ) -> ca.Function:
     """A function from those `given` variables that it needs, to those `results` that it writes.
 
+    It writes nothing until it has read everything, so a result may share its argument's memory.
+    A compiled function cannot have a name twice, so those of the results start with `NEW`.
     `interpreted` says that it will never be compiled.
     """
     shapes = dict(given)
@@ -39,17 +41,26 @@ def procedure(
         raise KeyError(
             f"{unset} may be read unwritten. Declare them, or write them in each branch."
         )
-    return _Builder(shapes).function(name, statements, needed, written)
+    symbols, values = _Builder(shapes).expressions(statements, needed, written)
+    code = function(name, symbols, {NEW + key: value for key, value in _all_first(values).items()})
+    writes = [code.instruction_id(i) == ca.OP_OUTPUT for i in range(code.n_instructions())]
+    if writes != sorted(writes):
+        raise RuntimeError(
+            f"CasADi {ca.__version__} orders a function's writes otherwise. Use 3.8."
+        )
+    return code
 
 
-def in_place(inner: ca.Function) -> ca.Function:
-    """The same function, but it writes no result until it has read every argument.
-
-    A compiled function cannot have a name twice, so those of its results start with `NEW`.
-    """
-    # Given its own symbols, CasADi would paste the function in, and interleave reads and writes.
-    arguments = {name: ca.MX.sym(name, *inner.size_in(name)) for name in inner.name_in()}
-    return function(inner.name(), arguments, {NEW + n: v for n, v in inner.call(arguments).items()})
+def _all_first(values: dict[str, Expr]) -> dict[str, Expr]:
+    """CasADi works out and writes one result after another. So the first is passed through a call
+    that waits for all, and so is any that is only another name for an argument."""
+    varying = {name: v for name, v in values.items() if v.numel() and not v.is_constant()}
+    smallest = sorted(varying, key=lambda name: varying[name].numel())[:1]
+    passed = [name for name, value in varying.items() if name in smallest or value.is_valid_input()]
+    symbols = {name: ca.MX.sym(name, *value.shape) for name, value in values.items()}
+    wait = function("wait", symbols, {name: symbols[name] for name in passed})
+    through = dict(zip(passed, wait.call(list(values.values())), strict=True))
+    return through | {name: value for name, value in values.items() if name not in through}
 
 
 @functools.lru_cache(maxsize=4096)
@@ -93,12 +104,17 @@ class _Builder:
         self._built: dict[tuple[When | While, Names], _Switch] = {}
 
     def function(self, name: str, body: Traced, arguments: Names, results: Names) -> ca.Function:
+        return function(name, *self.expressions(body, arguments, results))
+
+    def expressions(
+        self, body: Traced, arguments: Names, results: Names
+    ) -> tuple[dict[str, Expr], dict[str, Expr]]:
         symbols = self._symbols(arguments)
         values = dict(symbols)
         for i, statement in enumerate(body):
             if live := _live_before(body[i + 1 :], results) & _writes((statement,)):
                 values |= self._effect(statement, values, live)
-        return function(name, symbols, {name: values[name] for name in sorted(results)})
+        return symbols, {name: values[name] for name in sorted(results)}
 
     def _effect(self, statement: Any, values: dict[str, Expr], live: Names) -> dict[str, Expr]:
         if isinstance(statement, Assign):

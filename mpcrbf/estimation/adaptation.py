@@ -30,6 +30,8 @@ from .kalman import filter_packing, filter_size
 from .news import LOAD_MEMORY, News
 from .placement import STEPS_TO_TRUST, PlacementBuffers, place, stretch_known_range
 
+WELL_INSIDE, FAMILIAR_RATE = 0.99, 0.05
+
 
 @dataclass(frozen=True)
 class Adaptable:
@@ -64,6 +66,8 @@ class AdaptationBuffers(Buffers):
     """Psi."""
     b_inside: Array = state("outputs")
     """b when the plant was last inside the training data."""
+    b_familiar: Array = state("outputs")
+    """Its running mean while well inside, for the adapted model. Elsewhere b is local error."""
     weight_drift: Array = state(1)
     """How far the weights have moved, as a share of their size."""
     gradient: Array = scratch("outputs", "weights")
@@ -103,17 +107,21 @@ class AdaptiveFilter(KalmanFilter):
         places = _Places(*(tuple(part.ravel().tolist()) for part in parts))
         network_terms = model.network_priors.shape[1]
         restart = With(weight_learner.restart_spare, self._terms_each), _forget_sensitivity
+        with_spares = [
+            When("placing", *restart),
+            With(_move_disturbance_into_spares, network_terms, self._terms_each),
+            *weight_learner.learn(with_spares=True),
+        ]
         adapt = [
             With(_unpack, places, equations),
             When(
                 "novel",
                 place,
                 With(stretch_known_range, tuple(model.signal_columns)),
-                When("placing", *restart, Assign(spares_idle=0)),
+                When("placing", Assign(spares_idle=0)),
+                otherwise=[Assign(placing=0, new_spare=0, new_width=0)],
             ),
-            With(_move_disturbance_into_spares, network_terms, self._terms_each),
-            *weight_learner.forget(network_terms),
-            *weight_learner.learn(),
+            When("spares_idle", *weight_learner.learn(with_spares=False), otherwise=with_spares),
             With(_take_effect, places, equations),
         ]
         return [
@@ -141,6 +149,8 @@ def _classify(
     inside_data: Expr,
     filter_state: Expr,
     b_inside: Expr,
+    b_familiar: Expr,
+    novelty: Expr,
     uncovered_steps: Expr,
 ) -> Results:
     novel, learning, inside = (
@@ -149,6 +159,7 @@ def _classify(
         inside_data >= 0.5,
     )
     b = filter_packing(equations).split(filter_state).b
+    familiar = (inside_data > WELL_INSIDE) * (novelty <= 1)
     return {
         "novel": novel,
         "learning": learning,
@@ -156,6 +167,7 @@ def _classify(
         "inside": inside,
         "b": b,
         "b_inside": ca.if_else(inside, b, b_inside),
+        "b_familiar": b_familiar + ca.if_else(familiar, FAMILIAR_RATE * (b - b_familiar), 0),
         "uncovered_steps": novel * uncovered_steps,
     }
 

@@ -7,6 +7,9 @@ weights that predict worse than the trained ones retreat to them. The rates are 
 drifts and loads on the three plants in benchmarks/robustness.py.
 """
 
+import math
+from typing import NamedTuple
+
 import casadi as ca
 import numpy as np
 
@@ -39,9 +42,11 @@ class LearnerBuffers(Buffers):
 
     load_gain: Array = parameter("outputs")
     """`Noise.gain`."""
-    prior: Array = parameter("outputs", "triangle")
-    covariance: Array = state("outputs", "triangle")
-    """P's upper triangle, by columns."""
+    network_covariance: Array = state("outputs", "network_part")
+    spare_covariance: Array = state("outputs", "spare_part")
+    """P's upper triangle, by columns. The spares' are left alone until one is placed."""
+    network_prior: Array = parameter("outputs", "network_part")
+    spare_prior: Array = parameter("outputs", "spare_part")
     trained: Array = state("outputs", "weights")
     """The weights to retreat to. A spare's are zeroed when it is placed anew."""
     adapted_score: Array = state("outputs")
@@ -58,25 +63,33 @@ def learner_buffers(weights: Array, network_priors: Array, gain: Array) -> Learn
     (outputs, size), terms = weights.shape, network_priors.shape[1]
     priors, (rows, columns) = np.tile(np.eye(size), (outputs, 1, 1)), np.tril_indices(size)
     priors[:, :terms, :terms] = network_priors
-    own = LearnerBuffers(outputs=outputs, triangle=len(rows), weights=size)
-    own.prior[:] = (PLANT_CHANGE / gain[:, None]) ** 2 * priors[:, rows, columns]
-    own.load_gain[:], own.trained[:], own.covariance[:] = gain, weights, FIRST_SHARE * own.prior
+    packed, split = (PLANT_CHANGE / gain[:, None]) ** 2 * priors[:, rows, columns], _triangle(terms)
+    own = LearnerBuffers(
+        outputs=outputs, weights=size, network_part=split, spare_part=len(rows) - split
+    )
+    own.network_prior[:], own.spare_prior[:] = np.hsplit(packed, [split])
+    own.network_covariance[:], own.spare_covariance[:] = np.hsplit(FIRST_SHARE * packed, [split])
+    own.load_gain[:], own.trained[:] = gain, weights
     own.adapted_score[:], own.trained_score[:], own.openness[:] = 1.0, 1.0, LEAST_OPENNESS
     return own
 
 
-def forget(network_terms: int) -> Body:
-    """Draw P toward its prior: slowly always, and faster on evidence that the plant has changed,
-    which is innovations that stay large, or a new offset b."""
-    return [_forgetting_shares, When("forgetting", With(_draw_toward_prior, network_terms))]
+def learn(with_spares: bool) -> Body:
+    """Forget a little, and `correct`."""
+    return [
+        _forgetting_shares,
+        When("forgetting", With(_forget, with_spares)),
+        *correct(with_spares),
+    ]
 
 
-def learn() -> Body:
+def correct(with_spares: bool) -> Body:
     """Update `weights` from `psi`, for the outputs that are `learning`, and write their `change`.
 
     If rounding has broken P, `sound` is 0, and P starts again."""
-    update = When("sound", _correct, _score, _shrink, otherwise=[_start_again, Assign(change=0)])
-    return [_directions, update]
+    start_again = [With(_start_again, with_spares), Assign(change=0)]
+    update = When("sound", _propose, _score, With(_shrink, with_spares), otherwise=start_again)
+    return [With(_directions, with_spares), update]
 
 
 @on_matrices
@@ -86,19 +99,48 @@ def restart_spare(
     new_width: Expr,
     weights: Expr,
     trained: Expr,
-    covariance: Expr,
+    network_covariance: Expr,
+    spare_covariance: Expr,
     load_gain: Expr,
 ) -> Results:
     """For a spare that was just placed: zero weights, as uncertain as a change of plant."""
-    size, own_shares = weights.size1(), ca.DM([1] + [SLOPE_SHARE] * (terms_each - 1))
-    shares = ca.vec(own_shares @ new_spare.T)
-    shares = ca.vertcat(ca.DM.zeros(size - shares.numel()), shares)
-    kept = shares == 0
-    covariance = covariance * _packed(ca.rank1(ca.MX.zeros(ca.Sparsity.upper(size)), 1, kept, kept))
-    covariance[_diagonal(size), :] += shares @ (PLANT_CHANGE * new_width / load_gain.T) ** 2
+    _, spare = _parts(True, weights, network_covariance, spare_covariance)
+    shares = ca.vec(ca.DM([1] + [SLOPE_SHARE] * (terms_each - 1)) @ new_spare.T)
+    kept = ca.vertcat(ca.DM.ones(weights.size1() - shares.numel()), shares == 0)
+    covariance = spare_covariance * _packed(ca.rank1(ca.MX.zeros(spare.pattern), 1, kept, kept))
+    covariance[spare.diagonal, :] += shares @ (PLANT_CHANGE * new_width / load_gain.T) ** 2
     by_output = ca.repmat(kept, 1, weights.size2())
     results = {"weights": weights * by_output, "trained": trained * by_output}
-    return results | {"covariance": covariance, "kept_weights": ca.vec(by_output)}
+    return results | {"spare_covariance": covariance, "kept_weights": ca.vec(by_output)}
+
+
+class _Part(NamedTuple):
+    """Some columns of P's upper triangle."""
+
+    name: str
+    packed: list[Expr]
+    """For each output."""
+    pattern: ca.Sparsity
+    diagonal: list[int]
+    """Where that stands in `packed`."""
+
+
+def _parts(with_spares: bool, weights: Expr, network: Expr, spare: Expr) -> list[_Part]:
+    size, terms = weights.size1(), math.isqrt(2 * network.size1())
+    (columns, rows), split = np.tril_indices(size), _triangle(terms)
+    parts = [
+        ("network_covariance", network, slice(split)),
+        ("spare_covariance", spare, slice(split, None)),
+    ]
+    return [
+        _Part(
+            name,
+            ca.horzsplit(packed),
+            ca.Sparsity.triplet(size, size, rows[own].tolist(), columns[own].tolist()),
+            np.flatnonzero(rows[own] == columns[own]).tolist(),
+        )
+        for name, packed, own in parts[: 1 + with_spares]
+    ]
 
 
 def _forgetting_shares(
@@ -109,6 +151,8 @@ def _forgetting_shares(
     forgetting_due: Expr,
     adapted_score: Expr,
 ) -> Results:
+    """Slowly always, and faster on evidence that the plant has changed, which is innovations that
+    stay large, or a new offset b."""
     new_offset = (b - b_when_forgotten) * load_gain / PLANT_CHANGE
     due = forgetting_due + learning * (FORGETTING + 2e-3 * positive(adapted_score - 2))
     share = ca.fmin(due + 0.1 * new_offset**2, 0.5)
@@ -122,32 +166,47 @@ def _forgetting_shares(
 
 
 @on_matrices
-def _draw_toward_prior(
-    network_terms: int,
-    covariance: Expr,
-    prior: Expr,
+def _forget(
+    with_spares: bool,
+    network_covariance: Expr,
+    spare_covariance: Expr,
+    network_prior: Expr,
+    spare_prior: Expr,
     psi: Expr,
     shares: Expr,
     openness: Expr,
     inside: Expr,
 ) -> Results:
-    """Outside the data, only the spares' variances grow."""
-    spares, columns = _diagonal(psi.size1())[network_terms:], []
-    for i, (now, first) in enumerate(zip(*map(ca.horzsplit, (covariance, prior)), strict=True)):
-        share, outside = inside * shares[i], (1 - inside) * shares[i]
-        drawn = (1 - share) * now + share * openness[i] * first
-        drawn[spares] = ca.fmax(drawn[spares], outside * first[spares])
-        columns.append(drawn)
-    return {"covariance": ca.horzcat(*columns)}
+    """Draw P toward its prior. Outside the data, only the spares' variances grow."""
+    parts, results = _parts(with_spares, psi, network_covariance, spare_covariance), {}
+    for part, prior in zip(parts, (network_prior, spare_prior), strict=False):
+        columns = []
+        for i, (now, first) in enumerate(zip(part.packed, ca.horzsplit(prior), strict=True)):
+            share, outside, at = inside * shares[i], (1 - inside) * shares[i], part.diagonal
+            columns.append(drawn := (1 - share) * now + share * openness[i] * first)
+            if prior is spare_prior:
+                drawn[at] = ca.fmax(drawn[at], outside * first[at])
+        results[part.name] = ca.horzcat(*columns)
+    return results
 
 
 @on_matrices
-def _directions(covariance: Expr, psi: Expr, learning: Expr, innovation_variance: Expr) -> Results:
-    size, directions = psi.size1(), []
-    for i, (packed, slope) in enumerate(zip(*map(ca.horzsplit, (covariance, psi)), strict=True)):
-        upper = ca.sparsity_cast(packed, ca.Sparsity.upper(size))
-        whole = upper @ slope + (slope.T @ upper).T - packed[_diagonal(size)] * slope
-        directions.append(learning[i] * whole)
+def _directions(
+    with_spares: bool,
+    network_covariance: Expr,
+    spare_covariance: Expr,
+    psi: Expr,
+    learning: Expr,
+    innovation_variance: Expr,
+) -> Results:
+    """P psi', from P = U + U' - diagonal."""
+    parts, directions = _parts(with_spares, psi, network_covariance, spare_covariance), []
+    for i, slope in enumerate(ca.horzsplit(psi)):
+        uppers = [ca.sparsity_cast(part.packed[i], part.pattern) for part in parts]
+        diagonal = ca.vertcat(*(part.packed[i][part.diagonal] for part in parts))
+        diagonal = ca.vertcat(diagonal, ca.DM.zeros(slope.numel() - diagonal.numel()))
+        twice = sum(upper @ slope + (slope.T @ upper).T for upper in uppers)
+        directions.append(learning[i] * (twice - diagonal * slope))
     variance = ca.sum1(ca.horzcat(*directions) * psi).T
     sound = all_of((variance >= 0) * finite(variance))
     return {
@@ -158,7 +217,8 @@ def _directions(covariance: Expr, psi: Expr, learning: Expr, innovation_variance
     }
 
 
-def _correct(
+@on_matrices
+def _propose(
     direction: Expr,
     total_variance: Expr,
     innovation: Expr,
@@ -173,6 +233,7 @@ def _correct(
     return {"change": change, "errors": ca.horzcat(error, with_trained)}
 
 
+@on_matrices
 def _score(
     errors: Expr,
     change: Expr,
@@ -202,25 +263,33 @@ def _score(
 
 
 @on_matrices
-def _shrink(covariance: Expr, direction: Expr, total_variance: Expr) -> Results:
-    upper, columns = ca.Sparsity.upper(direction.size1()), []
-    for i, (packed, along) in enumerate(
-        zip(*map(ca.horzsplit, (covariance, direction)), strict=True)
-    ):
-        matrix = ca.sparsity_cast(packed, upper)
-        columns.append(_packed(ca.rank1(matrix, -1 / total_variance[i], along, along)))
-    return {"covariance": ca.horzcat(*columns)}
+def _shrink(
+    with_spares: bool,
+    network_covariance: Expr,
+    spare_covariance: Expr,
+    direction: Expr,
+    total_variance: Expr,
+) -> Results:
+    def shrunk(part: _Part, i: int) -> Expr:
+        upper, along = ca.sparsity_cast(part.packed[i], part.pattern), direction[:, i]
+        return _packed(ca.rank1(upper, -1 / total_variance[i], along, along))
+
+    parts, outputs = (
+        _parts(with_spares, direction, network_covariance, spare_covariance),
+        range(direction.size2()),
+    )
+    return {part.name: ca.horzcat(*(shrunk(part, i) for i in outputs)) for part in parts}
 
 
 @on_matrices
-def _start_again(prior: Expr) -> Results:
-    return {"covariance": FIRST_SHARE * prior}
+def _start_again(with_spares: bool, network_prior: Expr, spare_prior: Expr) -> Results:
+    spares = {"spare_covariance": FIRST_SHARE * spare_prior} if with_spares else {}
+    return spares | {"network_covariance": FIRST_SHARE * network_prior}
 
 
 def _packed(upper: Expr) -> Expr:
     return ca.sparsity_cast(upper, ca.Sparsity.dense(upper.nnz(), 1))
 
 
-def _diagonal(size: int) -> list[int]:
-    """Where it stands in a packed triangle."""
-    return [column * (column + 3) // 2 for column in range(size)]
+def _triangle(size: int) -> int:
+    return size * (size + 1) // 2

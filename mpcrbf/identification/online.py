@@ -33,7 +33,8 @@ class OnlineLearner:
     @property
     def model(self) -> Model:
         """The model so far."""
-        return self._trained.adapted(self._estimator.numbers.theta, self._estimator.state.b)
+        estimator = self._estimator
+        return self._trained.adapted(estimator.numbers.theta, estimator.adaptation.b_familiar)
 
     @property
     def novel(self) -> bool:

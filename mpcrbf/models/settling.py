@@ -5,7 +5,7 @@ import functools
 import casadi as ca
 
 from ..codegen.expressions import function, least_squares
-from ..codegen.procedure import procedure
+from ..codegen.procedure import NEW, procedure
 from ..codegen.statements import Assign, Results, While, With, on_matrices
 from ..core.types import Expr
 
@@ -28,7 +28,7 @@ def settling(jump: str, rate: str, dt: float, scale: tuple[float, ...]) -> ca.Fu
     shapes = {"x": x.shape, "u": u.shape, "p": p.shape}
     solve = procedure("newton", [Assign(improving=1), newton], shapes, ["x"])
     given = {name: ca.MX.sym(name, *shape) for name, shape in shapes.items()}
-    steady = solve.call(given)["x"]
+    steady = solve.call(given)[NEW + "x"]
     found = ca.norm_2(imbalance(steady, given["u"], given["p"])) < GOOD_ENOUGH
     return function("settling", given, {"steady": steady, "found": found})
 

@@ -69,10 +69,10 @@ def test_it_learns_a_region_it_had_not_seen_and_keeps_what_it_knew(narrow_model,
     assert not np.reshape(novel, (-1, 40))[-8:, 15:].any()
     assert late(results, "mpc") < 1.1 * late(results, "oracle")
     home = excite(CoolantCSTR(), 600, limits={"qc": (97, 103.7)}, seed=3)
-    away = Scenario(
-        CoolantCSTR(), {"mpc": learner}, {"CA": {0: 0.12, 8: 0.125, 16: 0.115}}, 24
-    ).run()
-    assert error(away.controllers["mpc"].model, home) < 1.1 * error(narrow_model, home)
+    away = Scenario(CoolantCSTR(), {"mpc": learner}, {"CA": {0: 0.12, 8: 0.125, 16: 0.115}}, 24)
+    for seed in range(4):
+        adapted = away.run(seed).controllers["mpc"].model
+        assert error(adapted, home) < 1.1 * error(narrow_model, home)
 
 
 def test_a_learner_alone_follows_a_stream_and_pickles(cstr_model):

@@ -103,6 +103,7 @@ class Supervised(Controller, Generic[S, L]):
         _require_listed(law, estimator)
         self._supervisor = Supervisor(estimator, law, self._settings)
         self.inputs, self.outputs = estimator.inputs.names, estimator.outputs.names
+        self.keeps_output_limits = law.keeps_output_limits
         self.disturbances, self.dt = estimator.disturbances.names, estimator.dt
 
     def __getstate__(self) -> tuple[dict[str, Any], list[Array]]:

@@ -73,7 +73,9 @@ def run(
 def tune(
     scenario: Script,
     controller: Annotated[str | None, Option(help="Which to tune; by default the first.")] = None,
-    metric: Annotated[str, Option(help="What to lower: iae, ise, cost, travel, ...")] = "iae",
+    metric: Annotated[
+        str, Option(help="What to lower: iae, cost, economic_cost, travel, ...")
+    ] = "iae",
     require: Annotated[list[str] | None, Option(help="A ceiling, as in overshoot=5.")] = None,
     search: Annotated[
         list[str] | None, Option("--range", help="What to search, as in horizon=5:40.")

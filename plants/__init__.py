@@ -11,9 +11,11 @@ from .isothermal_van_de_vusse import IsothermalVanDeVusse
 from .ph_neutralisation import PHNeutralisation
 from .piecewise_affine import PiecewiseAffine
 from .quadruple_tank import QuadrupleTank
+from .shell_column import ShellColumn
 from .stiction import Deadband, Stiction
 from .threshold import Threshold
 from .van_de_vusse import VanDeVusse
+from .williams_otto import WilliamsOtto
 from .wood_berry import WoodBerry
 
 __all__ = [
@@ -28,9 +30,11 @@ __all__ = [
     "PHNeutralisation",
     "PiecewiseAffine",
     "QuadrupleTank",
+    "ShellColumn",
     "Stiction",
     "Threshold",
     "VanDeVusse",
+    "WilliamsOtto",
     "WoodBerry",
     "from_control",
 ]

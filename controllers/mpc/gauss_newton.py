@@ -1,5 +1,7 @@
 """The fast solver: Gauss-Newton iterations from the last plan, with a search on the true cost."""
 
+import math
+
 import casadi as ca
 
 from mpcrbf.codegen.buffers import Buffers, Scalar, state
@@ -16,6 +18,8 @@ BACKTRACKS, SHORTENING = 4, 0.37
 """So the shortest step that is tried is a twentieth."""
 BEST_CONTRACTION = 0.1
 """However well the last iterations went, the next step is expected to be this share of the last."""
+SHORTEST_ROUGH_STEP = 0.1
+"""In spreads."""
 PRICE_OVER_MULTIPLIER = 4.0
 """What a violation costs in the search. The full penalty would refuse good steps on a curve."""
 
@@ -60,18 +64,24 @@ def optimise(model: Linearised) -> Body:
         _count,
     ]
     # A search that finds nothing better is at a kink or a minimum, and its start is the answer.
-    give_up = Assign(plan="start", planned_states="start_states", contraction=1)
-    stop = (
-        When("shortening", give_up, otherwise=[TAKE_NOMINAL, Assign(unconverged=1)]),
-        Assign(improving=0),
+    # If its direction was only rough, though, that start is solved for properly first.
+    back = Assign(plan="start", planned_states="start_states", contraction=1)
+    stop = When("shortening", back, otherwise=[TAKE_NOMINAL, Assign(unconverged=1)])
+    retry = When("shortening", back, Assign(rough_from=math.inf), roll_out)
+    iterate = When(
+        "go_on", retry, *solve, _note_contraction, _assess, otherwise=[stop, Assign(improving=0)]
     )
-    iterate = When("go_on", *solve, _note_contraction, _assess, otherwise=stop)
     return [
+        _allow_rough,
         roll_out,
         *solve,
         _assess,
         While("improving", *search, iterate, most=MOST_ITERATIONS),
     ]
+
+
+def _allow_rough(tolerance: Expr) -> Results:
+    return {"rough_from": ca.fmax(ca.fmax(tolerance, ca.sqrt(tolerance)), SHORTEST_ROUGH_STEP)}
 
 
 def _assess(
@@ -116,5 +126,8 @@ def _shorten(
     }
 
 
-def _count(iterations: Expr, shortening: Expr) -> Results:
-    return {"iterations": iterations - 1, "go_on": (1 - shortening) * (iterations > 1)}
+def _count(iterations: Expr, shortening: Expr, rough: Expr) -> Results:
+    return {
+        "iterations": iterations - 1,
+        "go_on": ca.logic_or(1 - shortening, rough) * (iterations > 1),
+    }

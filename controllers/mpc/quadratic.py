@@ -20,12 +20,11 @@ MOST_STEPS, MOST_TRIALS = 63, 31
 FIRST_STIFFNESS, STIFFENING, LAST_STIFFNESS = 500.0, 4.0, 1e10
 """Against weights of at most 1. Soft springs find the binding limits quickly, and stiff ones their
 multipliers."""
-ROUGH_ROWS, ROUGH_GRADIENT = 3e-2, 1.0
-"""The tolerances for a step so long that another linearisation has to follow it."""
+ROUGH_ROWS, ROUGH_GRADIENT = 3000.0, 1000.0
+"""What multiplies the tolerances for a step longer than `rough_from`, which another will follow."""
 ROUNDING = 1e-13
 """Of a row, in spreads. The stiffness magnifies it in the gradient."""
 SEARCH_TOLERANCE = 0.03
-ROUGH_FROM = 0.1
 
 
 def solve_linearised(model: Linearised) -> Body:
@@ -56,17 +55,15 @@ def _judge(
     shortfall: Expr,
     step_size: Expr,
     stiffness: Expr,
-    tolerance: Expr,
+    rough_from: Expr,
     gradient_tolerance: Expr,
     row_tolerance: Expr,
 ) -> Results:
-    rough = ca.fmin(step_size, ca.sqrt(step_size)) > ca.fmax(tolerance, ROUGH_FROM**2)
-    inexact = (
-        ca.sqrt(surprise)
-        > ca.if_else(rough, ROUGH_GRADIENT, gradient_tolerance) + ROUNDING * stiffness
-    )
-    missing = ca.sqrt(shortfall) > ca.if_else(rough, ROUGH_ROWS, row_tolerance)
-    return {"inexact": inexact, "qp_open": ca.logic_or(inexact, missing)}
+    rough = step_size > rough_from**2
+    gradient_tolerance *= ca.if_else(rough, ROUGH_GRADIENT, 1)
+    inexact = ca.sqrt(surprise) > gradient_tolerance + ROUNDING * stiffness
+    missing = ca.sqrt(shortfall) > row_tolerance * ca.if_else(rough, ROUGH_ROWS, 1)
+    return {"inexact": inexact, "qp_open": ca.logic_or(inexact, missing), "rough": rough}
 
 
 def _stiffen(stiffness: Expr) -> Results:

@@ -12,7 +12,8 @@ from ..core.plant import Plant, PlantError
 from ..core.signals import names_of
 from ..core.types import Array, Limit
 from ..data.dataset import Dataset
-from .loop import Conditions, close_loop
+from .conditions import Conditions
+from .loop import close_loop
 from .waveforms import KINDS, Hold, steps
 
 MOST_SAMPLES = 50_000_000

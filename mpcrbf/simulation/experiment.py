@@ -1,26 +1,30 @@
 """A plant, its controllers, what happens to them, and how runs are scored."""
 
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from statistics import median_low
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ..core.checks import count, interval, number, position
 from ..core.controller import Controller
+from ..core.derived import Derived, Formulas
 from ..core.plant import Plant
 from ..core.signals import names_of
-from ..core.types import Array, Limit
+from ..core.types import Array, Fields, Limit
+from .briefing import derived_of
+from .conditions import Conditions
 from .faults import Fault, injected
-from .loop import Conditions, Run
-from .metrics import Yardstick, measure
+from .loop import Run
+from .metrics import measure
 from .requirements import Requirements, ceilings
-from .schedule import Schedule, sample_at, schedule_values
+from .schedule import Schedule, changes_in_time, sample_at, schedule_values
 from .wiring import Wiring
+from .yardstick import Yardstick
 
 MOST_SAMPLES = 10_000_000
 
@@ -35,12 +39,14 @@ class Experiment:
     duration: float
     disturbances: Mapping[str, Schedule] = field(default_factory=dict)
     faults: Sequence[Fault] = ()
-    limits: Mapping[str, Limit] = field(default_factory=dict)
+    limits: Mapping[str, tuple[Schedule | None, Schedule | None]] = field(default_factory=dict)
     weights: Mapping[str, float] = field(default_factory=dict)
     move_weights: Mapping[str, float] = field(default_factory=dict)
     uncertain: Mapping[str, float | tuple[float, float]] = field(default_factory=dict)
     requirements: Requirements = field(default_factory=dict)
     script: Path | None = None
+    derived: Formulas = field(default_factory=dict)
+    prices: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not isinstance(self.plant, Plant):
@@ -63,6 +69,9 @@ class Experiment:
                 position(name, list(self.controllers), "controller")
         for name in self.controllers:
             ceilings(self.requirements, name, keys)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @property
     def samples(self) -> int:
@@ -96,7 +105,7 @@ class Experiment:
         }
         own |= {
             name: dict(getattr(self, name))
-            for name in ("setpoints", "disturbances", "limits", "uncertain")
+            for name in ("setpoints", "disturbances", "limits", "prices", "uncertain")
         }
         own |= {
             "faults": list(self.faults),
@@ -111,8 +120,9 @@ class Experiment:
 
     def _check_times(self) -> None:
         """A schedule that lies wholly after the end is most likely in the wrong unit."""
-        schedules = {**self.setpoints, **self.disturbances}
-        firsts = {repr(n): min(s) for n, s in schedules.items() if isinstance(s, Mapping)}
+        sides = [(name, side) for name, limit in self.limits.items() for side in limit]
+        schedules = [*self.setpoints.items(), *self.disturbances.items(), *sides]
+        firsts = {repr(n): min(s) for n, s in schedules if isinstance(s, Mapping) and s}
         for what, time in (firsts | {f"a {f.kind} fault": f.start for f in self.faults}).items():
             if time > self.duration:
                 raise ValueError(
@@ -134,11 +144,14 @@ class Experiment:
         return drawn
 
     def conditions(self, plant: Plant, rng: np.random.Generator) -> Conditions:
-        samples, y = self.samples, self.plant.start()[1]
-        setpoints = np.full((samples, len(plant.outputs)), np.nan)
+        samples, yardstick = self.samples, self.yardstick
+        setpoints = np.full((samples, len(yardstick.tracked)), np.nan)
         for name, schedule in self.setpoints.items():
-            at = position(name, names_of(plant.outputs), "output")
-            setpoints[:, at] = schedule_values(schedule, name, y[at], plant.dt, samples)
+            at = position(name, yardstick.tracked, "output")
+            setpoints[:, at] = schedule_values(
+                schedule, name, yardstick.nominal_outputs[at], plant.dt, samples
+            )
+        setpoints, of_derived = np.hsplit(setpoints, [len(plant.outputs)])
         parameters = np.broadcast_to(plant.nominal_parameters, (samples, len(plant.parameters)))
         parameters = parameters.copy() if self.disturbances else parameters
         for name, schedule in self.disturbances.items():
@@ -147,48 +160,123 @@ class Experiment:
                 schedule, name, parameters[0, at], plant.dt, samples
             )
         noise = rng.normal(size=setpoints.shape) * [signal.noise for signal in plant.outputs]
-        return Conditions(setpoints, parameters, noise, injected(self.faults, plant, samples))
+        return Conditions(
+            setpoints,
+            parameters,
+            noise,
+            injected(self.faults, plant, samples),
+            derived_setpoints=dict(zip(yardstick.derived.names, of_derived.T, strict=True)),
+            limits={
+                name: self._limit_along(name)
+                for name, limit in self.limits.items()
+                if changes_in_time(limit)
+            },
+        )
+
+    def _limit_along(self, name: str) -> Array:
+        """A side has no limit until its schedule's first time."""
+        dt, none = self.plant.dt, np.full(self.samples, np.nan)
+        low, high = (
+            none if s is None else schedule_values(s, name, np.nan, dt, len(none))
+            for s in self.limits[name]
+        )
+        if (crossed := np.flatnonzero(low > high)).size:
+            raise ValueError(
+                f"The limit of {name!r} needs low <= high, which fails at t = {crossed[0] * dt:g}."
+            )
+        return np.array([low, high])
 
     @cached_property
     def yardstick(self) -> Yardstick:
         """Where controllers disagree, it has their tightest limits and their median weights."""
-        inputs, outputs = names_of(self.plant.inputs), names_of(self.plant.outputs)
-        stated = self.limit_table(self.limits)
+        plant, derived = self.plant, self._derived
+        inputs, tracked = names_of(plant.inputs), names_of(plant.outputs) + derived.names
+        fixed = {
+            n: (None, None) if changes_in_time(limit) else limit for n, limit in self.limits.items()
+        }
+        stated = self.limit_table(cast(Mapping[str, Limit], fixed))
         own = np.array([self.limit_table(each) for each in self.by_controller("limits").values()])
         tightest = np.array([own[:, 0].max(axis=0), own[:, 1].min(axis=0)])
-        limits = np.where([name in self.limits for name in outputs + inputs], stated, tightest)
-        zones, ranges = np.hsplit(limits, [len(outputs)])
-        ranges = np.where(np.isfinite(ranges), ranges, self.plant.input_limits)
-        weights = self._weights("weights", outputs, 1.0), self._weights("move_weights", inputs, 0.0)
-        return Yardstick(*weights, zones, stated[:, len(outputs) :], ranges, self.plant.start()[1])
+        outranked = [
+            n in self.limits and not changes_in_time(self.limits[n]) for n in tracked + inputs
+        ]
+        zones, ranges = np.hsplit(np.where(outranked, stated, tightest), [len(tracked)])
+        y = plant.start()[1]
+        return Yardstick(
+            tracked,
+            inputs,
+            derived,
+            weights=self._weights("weights", tracked, 1.0),
+            move_weights=self._weights("move_weights", inputs, 0.0),
+            prices=self._weights("prices", tracked + inputs, 0.0, least=-np.inf),
+            output_limits=zones,
+            input_limits=stated[:, len(tracked) :],
+            input_ranges=np.where(np.isfinite(ranges), ranges, plant.input_limits),
+            nominal_outputs=np.append(
+                y,
+                derived.along(
+                    plant.nominal_input[None], np.array([y]), plant.nominal_parameters[None]
+                ),
+            ),
+        )
+
+    @cached_property
+    def _derived(self) -> Derived:
+        """The scenario's formulas, and those of the controllers that it does not name itself."""
+
+        def renamed(
+            formula: Callable[[Fields], Any], names: dict[str, str]
+        ) -> Callable[[Fields], Any]:
+            return lambda v: formula(Fields(**{own: v[name] for own, name in names.items()}))
+
+        formulas = dict(self.derived)
+        for controller in self.controllers.values():
+            for name, formula in derived_of(controller).items():
+                formulas.setdefault(name, renamed(formula, self._plant_names(controller)))
+        groups = self.plant.inputs, self.plant.outputs, self.plant.parameters
+        return Derived.of(formulas, *map(names_of, groups))
 
     def limit_table(self, limits: Mapping[str, Limit]) -> Array:
-        """The lows and the highs of the outputs, then the inputs."""
-        names = names_of([*self.plant.outputs, *self.plant.inputs])
+        """The lows and the highs of the outputs, the derived signals and then the inputs."""
+        names = names_of(self.plant.outputs) + self._derived.names + names_of(self.plant.inputs)
         result = np.outer([-np.inf, np.inf], np.ones(len(names)))
         for name, limit in limits.items():
             result[:, position(name, names)] = interval(limit, name)
         return result
+
+    def _plant_names(self, controller: Controller) -> dict[str, str]:
+        """For each of the controller's own."""
+        plant, wiring = self.plant, Wiring.of(controller, self.plant)
+        groups = (
+            (wiring.output_names, wiring.outputs, plant.outputs),
+            (getattr(controller, "inputs", ()), wiring.inputs, plant.inputs),
+            (getattr(controller, "disturbances", ()), wiring.disturbances, plant.parameters),
+        )
+        return {
+            name: signals[at].name
+            for own, places, signals in groups
+            for name, at in zip(own, places, strict=False)
+        }
 
     def by_controller(self, setting: str) -> dict[str, dict[str, Any]]:
         """Each controller's values of that setting, under the plant's names for the signals."""
         result = {}
         for title, controller in self.controllers.items():
             own = getattr(controller, "settings", {}).get(setting)
-            wiring = Wiring.of(controller, self.plant)
-            pairs = zip(wiring.output_names, wiring.outputs, strict=True)
-            renamed = {name: self.plant.outputs[at].name for name, at in pairs}
-            pairs = zip(getattr(controller, "inputs", ()), wiring.inputs, strict=False)
-            renamed |= {name: self.plant.inputs[at].name for name, at in pairs}
+            renamed = self._plant_names(controller) | {
+                name: name for name in derived_of(controller)
+            }
             own = own if isinstance(own, Mapping) else {}
             result[title] = {renamed[name]: v for name, v in own.items() if name in renamed}
         return result
 
-    def _weights(self, setting: str, names: tuple[str, ...], default: float) -> Array:
+    def _weights(
+        self, setting: str, names: tuple[str, ...], default: float, least: float = 0
+    ) -> Array:
         result, own = np.full(len(names), default), self.by_controller(setting).values()
         medians = {
             name: median_low(each[name] for each in own if name in each) for name in ChainMap(*own)
         }
         for name, weight in (medians | dict(getattr(self, setting))).items():
-            result[position(name, names)] = number(weight, f"{setting}[{name!r}]", least=0)
+            result[position(name, names)] = number(weight, f"{setting}[{name!r}]", least=least)
         return result

@@ -1,8 +1,7 @@
 """The closed loop: measure y[k], choose u[k], hold it until k + 1."""
 
-import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import le
 from time import perf_counter
@@ -11,25 +10,15 @@ from typing import Any
 import numpy as np
 
 from ..core.checks import vector
-from ..core.controller import FINE, Controller, ControllerError, Setpoint, Status, Trace
+from ..core.controller import FINE, Controller, ControllerError, Status, Trace
 from ..core.interrupts import interruptible
 from ..core.plant import Plant, PlantError
 from ..core.signals import names_of
 from ..core.types import Array, Mask
+from .briefing import keywords_for, setpoints_for, takes
+from .conditions import Conditions
 from .faults import Injected
 from .wiring import Wiring
-
-
-@dataclass(frozen=True)
-class Conditions:
-    """All that happens to a loop from outside, a row a sample. NaN is no setpoint."""
-
-    setpoints: Array
-    parameters: Array
-    noise: Array
-    faults: Injected | None = None
-    dither: Array | None = None
-    """Added to the inputs, within the plant's limits."""
 
 
 @dataclass(frozen=True)
@@ -56,15 +45,16 @@ def close_loop(plant: Plant, controller: Controller, conditions: Conditions) -> 
     inputs, outputs = _selector(wiring.inputs), _selector(wiring.outputs)
     y_log, measured = np.empty((2, *conditions.noise.shape))
     u_log, times = np.tile(plant.nominal_input, (samples, 1)), np.empty(samples)
-    setpoints = _setpoints(conditions.setpoints, wiring, getattr(controller, "preview_steps", 0))
+    setpoints = setpoints_for(controller, wiring, conditions)
+    keywords = keywords_for(controller, plant, wiring, conditions).items()
     reveal, has_status = getattr(controller, "reveal", None), hasattr(controller, "status")
-    advance, decide, known = plant.stepper(), controller.step, wiring.disturbances
+    advance, decide = plant.stepper(), controller.step
     statuses: list[Status] = []
     faults = conditions.faults
     traces: dict[str, Trace] = getattr(controller, "traces", dict)()
     logs = [(np.empty((samples, len(trace.values))), trace.values) for trace in traces.values()]
     failure, shape, valves = None, (len(wiring.inputs),), _Valves(plant, conditions.dither)
-    altered, can_be_told = False, _takes_applied(controller)
+    altered, can_be_told = False, takes(controller, "applied")
     x, y = plant.start()
     y = vector(y, names_of(plant.outputs), "The outputs from `start`")
     rows = zip(y_log, measured, conditions.noise, u_log, conditions.parameters, strict=True)
@@ -80,7 +70,7 @@ def close_loop(plant: Plant, controller: Controller, conditions: Conditions) -> 
                     _corrupt(faults, k, measured, controller)
                 if reveal:
                     reveal(x, p)
-                extra = {"disturbance": p[known]} if known else {}
+                extra = {name: at(k) for name, at in keywords} if keywords else {}
                 if altered and can_be_told:
                     extra["applied"] = u_log[k - 1, inputs].copy()
                 seen, setpoint = reading[outputs].copy(), setpoints(k)
@@ -145,12 +135,6 @@ def outside(values: Array, limits: Array) -> Mask:
     return result
 
 
-def _takes_applied(controller: Controller) -> bool:
-    """A user's controller needs only `reset` and `step(y, setpoint)`."""
-    parameters = inspect.signature(controller.step).parameters.values()
-    return any(p.name == "applied" or p.kind is p.VAR_KEYWORD for p in parameters)
-
-
 def _corrupt(faults: Injected, k: int, measured: Array, controller: Controller) -> None:
     measured[k] = np.where(faults.frozen[k], measured[k - 1], measured[k] + faults.added[k])
     if faults.failing[k] and (fail := getattr(controller, "fail_next", None)):
@@ -170,21 +154,3 @@ def _shaped(move: Any, shape: tuple[int]) -> Array:
     if move is None or np.size(move) != shape[0]:
         raise ValueError(f"A controller's step must return {shape[0]} inputs, not {move!r}.")
     return np.asarray(move, dtype=float).reshape(shape)
-
-
-def _setpoints(table: Array, wiring: Wiring, preview: int) -> Callable[[int], Setpoint]:
-    pairs = zip(wiring.output_names, wiring.outputs, strict=True)
-    columns = {name: table[:, at] for name, at in pairs if not np.isnan(table[0, at])}
-    changes: Mask = np.append(
-        True, (np.diff(table, axis=0) != 0)[:, ~np.isnan(table[0])].any(axis=1)
-    )
-    starts = np.flatnonzero(changes)
-    stretch: list[int] = (np.cumsum(changes) - 1).tolist()
-    steady = [{name: float(column[k]) for name, column in columns.items()} for k in starts]
-
-    def at(k: int) -> Setpoint:
-        if not preview or stretch[k] == stretch[min(k + preview, len(table) - 1)]:
-            return steady[stretch[k]]
-        return {name: column[k + 1 : k + 1 + preview] for name, column in columns.items()}
-
-    return at

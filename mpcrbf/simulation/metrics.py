@@ -1,6 +1,5 @@
 """How well a run went, from the true outputs."""
 
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -8,11 +7,14 @@ import numpy as np
 from ..core.plant import Plant
 from ..core.signals import names_of
 from ..core.types import Array
-from .loop import Conditions, Run, outside
+from .conditions import Conditions
+from .loop import Run, outside
+from .yardstick import Yardstick
 
 SETTLING_BAND = 0.05
 HEADINGS = {
     "cost": "cost",
+    "economic_cost": "economic cost",
     "iae": "IAE",
     "ise": "ISE",
     "overshoot": "overshoot %",
@@ -27,29 +29,21 @@ HEADINGS = {
 """Every metric is better when lower."""
 
 
-@dataclass(frozen=True)
-class Yardstick:
-    """What all of a scenario's controllers are measured against. Limits are (lows, highs)."""
-
-    weights: Array
-    move_weights: Array
-    output_limits: Array
-    input_limits: Array
-    """Only those that the scenario itself states."""
-    input_ranges: Array
-    """Those that the picture shows."""
-    nominal_outputs: Array
-    """Where the first step starts, even if uncertain parameters start the plant a little off it."""
-
-
 def family(metric: str) -> str:
     """ "iae" for "iae[T]"."""
     return metric.partition("[")[0]
 
 
+def least_of(metric: str) -> float:
+    """A profit is a negative cost."""
+    return -np.inf if metric == "economic_cost" else 0.0
+
+
 def stage_costs(run: Run, plant: Plant, conditions: Conditions, yardstick: Yardstick) -> Array:
     """weight (y - setpoint)^2 + move_weight (u[k] - u[k-1])^2 at each sample."""
-    errors = np.nan_to_num(run.y - conditions.setpoints[: len(run.y)])
+    errors = np.nan_to_num(
+        yardstick.values(run, conditions) - yardstick.setpoints(conditions)[: len(run.y)]
+    )
     moves = np.diff(run.u, axis=0, prepend=[plant.nominal_input])
     return np.asarray(errors**2 @ yardstick.weights + moves**2 @ yardstick.move_weights)
 
@@ -58,31 +52,41 @@ def measure(
     run: Run, plant: Plant, conditions: Conditions, yardstick: Yardstick
 ) -> dict[str, float]:
     """With several outputs or inputs, a metric is given for each, as in "iae[T]"."""
-    tracked = np.flatnonzero(~np.isnan(conditions.setpoints[0])).tolist()
-    names, setpoints = names_of(plant.outputs), conditions.setpoints[: len(run.y)]
-    events = _events(conditions, len(run.y))
+    values, setpoints, samples = (
+        yardstick.values(run, conditions),
+        yardstick.setpoints(conditions),
+        len(run.y),
+    )
+    tracked, events = (
+        np.flatnonzero(~np.isnan(setpoints[0])).tolist(),
+        _events(setpoints, conditions.parameters, samples),
+    )
+    setpoints, limits = setpoints[:samples], yardstick.limits(conditions)[:, :samples]
+    noises = [signal.noise for signal in plant.outputs] + [0.0] * len(yardstick.derived)
     tracking = {
-        names[i]: _errors(run.y[:, i] - setpoints[:, i], events[-2], plant.dt)
+        yardstick.tracked[i]: _errors(values[:, i] - setpoints[:, i], events[-2], plant.dt)
         | _steps(
-            run.y[:, i],
-            setpoints[:, i].clip(*yardstick.output_limits[:, i]),
+            values[:, i],
+            setpoints[:, i].clip(*limits[:, :, i]),
             yardstick.nominal_outputs[i],
             events,
-            plant.outputs[i].noise,
+            noises[i],
             plant.dt,
         )
         for i in tracked
     }
     with np.errstate(over="ignore"):
         result = {"cost": float(stage_costs(run, plant, conditions, yardstick).sum())}
+    if yardstick.prices.any():
+        result["economic_cost"] = float(yardstick.spending(run, conditions).sum() * plant.dt)
     for metric in ("iae", "ise", "overshoot", "settling_time", "offset"):
-        result |= _keyed(metric, {name: values[metric] for name, values in tracking.items()})
+        result |= _keyed(metric, {name: own[metric] for name, own in tracking.items()})
     travel = np.abs(np.diff(run.u, axis=0, prepend=[plant.nominal_input])).sum(axis=0)
     result |= _keyed("travel", dict(zip(names_of(plant.inputs), travel.tolist(), strict=True)))
     if run.failure:
         # A run that ended early must never look better than one that finished.
         result = dict.fromkeys(result, np.inf)
-    broken = outside(run.y, yardstick.output_limits) | outside(run.u, yardstick.input_limits)
+    broken = outside(np.hstack([values, run.u]), limits)
     broken[list(run.overruled)] = True
     return result | {
         "violations": float(broken.sum()),
@@ -96,9 +100,9 @@ def _keyed(metric: str, values: dict[str, float]) -> dict[str, float]:
     return {metric if len(values) == 1 else f"{metric}[{name}]": v for name, v in values.items()}
 
 
-def _events(conditions: Conditions, samples: int) -> list[int]:
+def _events(setpoints: Array, parameters: Array, samples: int) -> list[int]:
     """The samples at which a setpoint or a disturbance starts to change, and the end."""
-    outside = np.nan_to_num(np.hstack([conditions.setpoints, conditions.parameters])[:samples])
+    outside = np.nan_to_num(np.hstack([setpoints, parameters])[:samples])
     moving = np.diff(outside, axis=0, prepend=outside[:1]) != 0
     starting = moving & ~np.roll(moving, 1, axis=0)
     return [0, *np.flatnonzero(starting.any(axis=1)).tolist(), samples]

@@ -1,5 +1,6 @@
 """The picture of a closed-loop run."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from ..core.checks import stated_interval
 from ..core.signals import label
 from ..core.types import Array
 from ..reporting.figures import LIMIT, Target, colour, picture
@@ -20,17 +22,27 @@ Style = dict[str, Any]
 def plot_results(results: Trajectories, path: Target) -> Figure:
     plant, learning = results.plant, any("drift" in run.traces for run in results.runs.values())
     heights = [2.8] * len(plant.outputs) + [1.6] * len(plant.inputs)
-    heights += [0.8] * len(results.disturbed) + [0.9] * learning * (len(plant.outputs) + 1)
+    heights += [0.8] * len(results.disturbed)
+    economic = slice(
+        len(heights), len(heights) + len(results.yardstick.derived) + results.yardstick.prices.any()
+    )
+    heights += [1.6] * (economic.stop - economic.start) + [0.9] * learning * (
+        len(plant.outputs) + 1
+    )
 
     def draw(figure: Figure) -> None:
         axes = list(
             figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
         )
         draw_frame(results, axes)
+        panels = _tracked_and_input_panels(results, axes, axes[economic])
+        _draw_economic_frame(results, axes[economic])
         for index, (name, run) in enumerate(results.runs.items()):
             style = {"color": colour(index), "zorder": 9 - index / 10}
             _draw_run(results, axes, f" {name}", run, style)  # a leading _ would hide the name
-            _draw_bounds(results, axes, run, style)
+            _draw_bounds(results, axes, name, run, style)
+            _draw_own_limits(results, panels, name, style)
+            _draw_economics(results, axes[economic], run, style)
             if "drift" in run.traces:
                 _draw_learning(results, axes[-len(plant.outputs) - 1 :], run, style)
         add_legend(figure)
@@ -64,10 +76,13 @@ def _draw_run(results: Trajectories, axes: list[Axes], name: str, run: Run, styl
         axis.step(time, u, where="post", linewidth=1, **style)
 
 
-def _draw_bounds(results: Trajectories, axes: list[Axes], run: Run, style: Style) -> None:
+def _draw_bounds(
+    results: Trajectories, axes: list[Axes], name: str, run: Run, style: Style
+) -> None:
     if "back-off" not in run.traces:
         return
     time, outputs = results.time[: len(run.y)], Wiring.of(run.controller, results.plant).outputs
+    limits = _limits_of(results, name)
     for at, estimate, margin in zip(
         outputs, run.traces["estimate"].T, run.traces["back-off"].T, strict=True
     ):
@@ -76,8 +91,8 @@ def _draw_bounds(results: Trajectories, axes: list[Axes], run: Run, style: Style
             axis.fill_between(
                 time, *band, color=style["color"], alpha=0.15, linewidth=0, label="band"
             )
-            for limit, sign in zip(results.yardstick.output_limits[:, at], (1, -1), strict=True):
-                if np.isfinite(limit):
+            for limit, sign in zip(limits[:, : len(time), at], (1, -1), strict=True):
+                if np.isfinite(limit).any():
                     axis.plot(
                         time,
                         limit + sign * margin,
@@ -86,6 +101,60 @@ def _draw_bounds(results: Trajectories, axes: list[Axes], run: Run, style: Style
                         label="tightened limit",
                         **style,
                     )
+
+
+def _limits_of(results: Trajectories, controller: str) -> Array:
+    """Those that it worked to, as `Yardstick.limits` has them."""
+    own, yardstick = results.scenario.by_controller("limits")[controller], results.yardstick
+    stated = {name: stated_interval(limit, name) for name, limit in own.items()}
+    zones, ranges = np.hsplit(results.scenario.limit_table(stated), [len(yardstick.tracked)])
+    return replace(yardstick, output_limits=zones, input_limits=ranges).limits(results.conditions)
+
+
+def _draw_own_limits(
+    results: Trajectories, panels: list[Axes], controller: str, style: Style
+) -> None:
+    """Where they are not those that the frame shows for all."""
+    own, shown = _limits_of(results, controller), _shown_limits(results)
+    for axis, sides, common in zip(
+        panels, own.transpose(2, 0, 1), shown.transpose(2, 0, 1), strict=True
+    ):
+        for side in sides[(np.isfinite(sides) & (sides != common)).any(axis=1)]:
+            axis.step(
+                results.time,
+                side,
+                "-.",
+                where="post",
+                linewidth=0.9,
+                label="its own limit",
+                **style,
+            )
+
+
+def _tracked_and_input_panels(
+    results: Trajectories, axes: list[Axes], economic: list[Axes]
+) -> list[Axes]:
+    outputs, inputs = len(results.plant.outputs), len(results.plant.inputs)
+    return [*axes[:outputs], *economic[: len(results.yardstick.derived)], *axes[outputs:][:inputs]]
+
+
+def _draw_economic_frame(results: Trajectories, axes: list[Axes]) -> None:
+    """A panel for each derived signal, and one for the cost if anything has a price."""
+    names, outputs = results.yardstick.derived.names, len(results.plant.outputs)
+    for i, (axis, name) in enumerate(
+        zip(axes, (*names, "economic cost\nper unit of time"), strict=False)
+    ):
+        axis.set_ylabel(label(name, ""))
+        axis.margins(x=0)
+        if i < len(names):
+            _draw_orders(results, axis, outputs + i)
+
+
+def _draw_economics(results: Trajectories, axes: list[Axes], run: Run, style: Style) -> None:
+    yardstick, conditions = results.yardstick, results.conditions
+    derived = yardstick.values(run, conditions).T[len(results.plant.outputs) :]
+    for axis, values in zip(axes, (*derived, yardstick.spending(run, conditions)), strict=False):
+        axis.plot(results.time[: len(values)], values, linewidth=1, **style)
 
 
 def _draw_learning(results: Trajectories, axes: list[Axes], run: Run, style: Style) -> None:
@@ -104,17 +173,10 @@ def draw_frame(results: Trajectories, axes: list[Axes]) -> None:
     for axis, signal in zip(axes, [*plant.outputs, *plant.inputs, *disturbed], strict=False):
         axis.set_ylabel(label(signal.name, signal.unit))
         axis.margins(x=0)
-    for axis, setpoint in zip(axes, conditions.setpoints.T, strict=False):
-        if not np.isnan(setpoint[0]):
-            axis.step(
-                time, setpoint, "--", where="post", color="black", linewidth=1, label="setpoint"
-            )
-    for axis, limits in zip(
-        axes,
-        np.hstack([results.yardstick.output_limits, results.yardstick.input_ranges]).T,
-        strict=False,
-    ):
-        _draw_limits(axis, limits)
+    tracked = len(results.yardstick.tracked)
+    places = [*range(len(plant.outputs)), *range(tracked, tracked + len(plant.inputs))]
+    for axis, at in zip(axes, places, strict=False):
+        _draw_orders(results, axis, at)
     for axis, at in zip(
         axes[len(plant.outputs) + len(plant.inputs) :], results.disturbed, strict=False
     ):
@@ -138,6 +200,18 @@ def add_legend(figure: Figure) -> None:
     figure.align_ylabels()
 
 
-def _draw_limits(axis: Axes, limits: Array) -> None:
-    for limit in limits[np.isfinite(limits)]:
-        axis.axhline(limit, color=LIMIT, linestyle=":", linewidth=1.2, label="limit")
+def _shown_limits(results: Trajectories) -> Array:
+    yardstick = results.yardstick
+    return replace(yardstick, input_limits=yardstick.input_ranges).limits(results.conditions)
+
+
+def _draw_orders(results: Trajectories, axis: Axes, at: int) -> None:
+    """The setpoint and the limits of one of the tracked signals and inputs."""
+    setpoints, time = results.yardstick.setpoints(results.conditions), results.time
+    if at < setpoints.shape[1] and not np.isnan(setpoints[0, at]):
+        axis.step(
+            time, setpoints[:, at], "--", where="post", color="black", linewidth=1, label="setpoint"
+        )
+    for side in _shown_limits(results)[:, :, at]:
+        if np.isfinite(side).any():
+            axis.step(time, side, ":", where="post", color=LIMIT, linewidth=1.2, label="limit")

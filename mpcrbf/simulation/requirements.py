@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from ..core.checks import number, position
 from ..core.types import Array
 from ..reporting.tables import shown
-from .metrics import family
+from .metrics import family, least_of
 
 Requirements = Mapping[str, float | Mapping[str, float]]
 """`{metric: ceiling}` for every controller, and `{controller: {metric: ceiling}}` for one."""
@@ -23,7 +23,7 @@ def ceilings(requirements: Requirements, controller: str, keys: Sequence[str]) -
     own = requirements.get(controller)
     stated = shared | dict(own) if isinstance(own, Mapping) else shared
     return {
-        key: number(ceiling, f"The requirement on {metric!r}", least=0)
+        key: number(ceiling, f"The requirement on {metric!r}", least=least_of(metric))
         for metric, ceiling in stated.items()
         for key in matching(metric, keys)
     }

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..core.checks import position
+from ..core.checks import position, stated_interval
 from ..core.controller import Controller
 from ..core.signals import names_of
-from ..core.types import Array
+from ..core.types import Array, Limit
 from ..reporting.figures import Target
 from ..reporting.report import Reportable, Summary
 from ..reporting.tables import Table, shown
@@ -88,9 +88,8 @@ class Results(Trajectories, Reportable):
         }
         settings = self.scenario.described(seed=self.seed, drawn=drawn)
         facts = {"metrics": self.scores, "failures": self.failures}
-        return Summary(
-            f"Run of {self.scenario.title}", [metrics_table(self.scores)], notes, settings, facts
-        )
+        tables = [metrics_table(self.scores), *_limit_tables(self.scenario.by_controller("limits"))]
+        return Summary(f"Run of {self.scenario.title}", tables, notes, settings, facts)
 
     def _sheet(self) -> tuple[Sequence[str], Iterable[Sequence[Any]]]:
         columns = {name: self._columns(run) for name, run in self.runs.items()}
@@ -112,6 +111,14 @@ class Results(Trajectories, Reportable):
             columns |= {name: run.y[:, i], f"{name} measured": run.measured[:, i]}
             columns[f"{name} setpoint"] = self.conditions.setpoints[:done, i]
         columns |= dict(zip(names_of(plant.inputs), run.u.T, strict=True))
+        yardstick, conditions = self.yardstick, self.conditions
+        derived = yardstick.values(run, conditions).T[len(plant.outputs) :]
+        for name, values in zip(yardstick.derived.names, derived, strict=True):
+            columns |= {name: values, f"{name} setpoint": conditions.derived_setpoints[name][:done]}
+        for name, (low, high) in conditions.limits.items():
+            columns |= {f"{name} low": low[:done], f"{name} high": high[:done]}
+        if yardstick.prices.any():
+            columns["economic cost rate"] = yardstick.spending(run, conditions)
         columns |= {
             plant.parameters[i].name: self.conditions.parameters[:done, i] for i in self.disturbed
         }
@@ -122,6 +129,28 @@ class Results(Trajectories, Reportable):
         for flag in ("ok", "solve_failed", "sample_rejected", "novel", "mismatch", "saturated"):
             columns.setdefault(flag, [bool(getattr(status, flag)) for status in run.statuses])
         return columns
+
+
+def _limit_tables(limits: Mapping[str, Mapping[str, Limit]]) -> list[Table]:
+    """What each controller was told to keep, if any was told anything."""
+
+    def cell(limit: Limit) -> str:
+        low, high = stated_interval(limit, "a signal")
+        sides = [
+            f"{word} {side:g}"
+            for word, side in (("from", low), ("up to", high))
+            if np.isfinite(side)
+        ]
+        return " ".join(sides)
+
+    cells = {
+        title: {name: cell(limit) for name, limit in own.items()} for title, own in limits.items()
+    }
+    names = list(
+        dict.fromkeys(name for own in cells.values() for name, text in own.items() if text)
+    )
+    rows = [[title, *(own.get(name, "") for name in names)] for title, own in cells.items()]
+    return [Table("Each controller's own limits", ["controller", *names], rows)] if names else []
 
 
 def metrics_table(scores: Mapping[str, Mapping[str, float]], caption: str = "") -> Table:

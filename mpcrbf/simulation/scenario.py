@@ -6,16 +6,18 @@ from typing import Any
 
 from ..core.controller import Controller
 from ..core.plant import Plant
+from .conditions import Conditions
 from .experiment import Experiment
-from .loop import Conditions, Run, close_loop
+from .loop import Run, close_loop
 from .results import Results
 
 
 class Scenario(Experiment):
     """A schedule is a value, `{time: value}`, a `Ramp` or a function of the plant's time.
 
-    `disturbances` schedules any of the plant's parameters. `limits`, `weights` and `move_weights`
-    say how runs are scored; what they leave out comes from the controllers, in any order.
+    `disturbances` schedules any of the plant's parameters. `limits`, `weights`, `move_weights`,
+    `derived` and `prices` say how runs are scored; what they leave out comes from the controllers.
+    A limit with a schedule for a side is also passed to each controller that can keep it.
     Each seed draws the `uncertain` parameters: evenly from a (low, high), or log-normally with a
     relative deviation. `requirements` are ceilings on metrics, for all or by controller.
     """

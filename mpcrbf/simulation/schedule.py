@@ -19,6 +19,12 @@ class Ramp:
 Schedule = float | Mapping[float, float] | Ramp | Callable[[float], float]
 
 
+def changes_in_time(limit: object) -> bool:
+    """Whether a (low, high) has a schedule for a side."""
+    sides = limit if isinstance(limit, tuple | list) and len(limit) == 2 else ()
+    return any(callable(side) or isinstance(side, Mapping | Ramp) for side in sides)
+
+
 def sample_at(time: float | Array, dt: float) -> Indices:
     """The first sample at or after `time`, whatever the rounding of time / dt."""
     return np.asarray(np.ceil(time / dt - 1e-6), dtype=np.intp)

@@ -7,9 +7,10 @@ import numpy as np
 
 from ..core.plant import Plant
 from ..core.types import Array
+from .conditions import Conditions
 from .experiment import Experiment
-from .loop import Conditions, Run
-from .metrics import Yardstick
+from .loop import Run
+from .yardstick import Yardstick
 
 
 @dataclass(frozen=True, eq=False, repr=False)

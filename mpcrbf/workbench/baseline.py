@@ -11,7 +11,7 @@ from ..core.checks import count, interval, number
 from ..core.signals import names_of
 from ..reporting.files import write_file
 from ..reporting.tables import json_text
-from ..simulation.metrics import HEADINGS, family
+from ..simulation.metrics import HEADINGS, family, least_of
 from ..simulation.scenario import Scenario
 from .terms import (
     StatedLimits,
@@ -51,10 +51,10 @@ class Baseline:
 
     @classmethod
     def of(cls, scenario: Scenario, seeds: int, figures: Figures) -> "Baseline":
-        plant, yardstick = scenario.plant, scenario.yardstick
+        yardstick = scenario.yardstick
         weights = {
-            setting: dict(zip(names_of(signals), getattr(yardstick, setting).tolist(), strict=True))
-            for setting, signals in zip(WEIGHTS, (plant.outputs, plant.inputs), strict=True)
+            setting: dict(zip(names, getattr(yardstick, setting).tolist(), strict=True))
+            for setting, names in zip(WEIGHTS, (yardstick.tracked, yardstick.inputs), strict=True)
         }
         return cls(seeds, figures, terms_of(scenario), bounds_of(scenario), weights)
 
@@ -69,7 +69,7 @@ class Baseline:
             outputs = names_of(scenario.plant.outputs)
             zones = {name: limit for name, limit in first["limits"].items() if name in outputs}
             return scenario.replace(**first | {"limits": zones | dict(scenario.limits)})
-        signals = names_of([*scenario.plant.outputs, *scenario.plant.inputs])
+        signals = scenario.yardstick.tracked + scenario.yardstick.inputs
         kept = {
             s: {n: w for n, w in own.items() if n in signals} for s, own in self.weights.items()
         }
@@ -128,7 +128,7 @@ def _figures(stored: dict[str, str], seeds: int) -> dict[str, Figure]:
         if family(key) not in (*HEADINGS, FAILED_TRIALS):
             raise ValueError(f"{key} is no metric.")
         if not (family(key) == "settling_time" and level == math.inf):
-            number(level, key, least=0)
+            number(level, key, least=least_of(key))
         number(deviation, f"The deviation of {key}", least=0)
     if figures[FAILED_TRIALS].level >= seeds:
         raise ValueError("It has a controller that failed on every seed.")

@@ -57,11 +57,12 @@ def plot_tuning(
 ) -> Figure:
     tracking = metric if metric.startswith(("iae", "ise", "cost")) else "iae"
     tracking = tracking if scenario.setpoints else "cost"
+    tracking, economic = (metric, True) if metric == "economic_cost" else (tracking, False)
     points = np.array(
         [[combined(scenario, c.scores, m) for m in ("travel", tracking)] for c in candidates]
     )
     feasible = np.array([candidate.feasible for candidate in candidates])
-    drawn = (np.isfinite(points) & (points > 0)).all(axis=1)
+    drawn = (np.isfinite(points) & ((points > 0) | economic)).all(axis=1)
 
     def draw(figure: Figure) -> None:
         axis = figure.subplots()
@@ -73,7 +74,7 @@ def plot_tuning(
                 axis.plot(*points[which & drawn].T, ".", color=shade, label=text)
         ordered = points[drawn][np.argsort(points[drawn, 0])]
         front = ordered[ordered[:, 1] <= np.minimum.accumulate(ordered[:, 1])]
-        axis.plot(*front.T, color=colour(0), linewidth=1, label="best tracking for the travel")
+        axis.plot(*front.T, color=colour(0), linewidth=1, label="the best for the travel")
         axis.plot(*points[0], "s", color=colour(1), markersize=8, label="before")
         axis.plot(
             *points[candidates.index(best)],
@@ -82,8 +83,8 @@ def plot_tuning(
             markersize=15,
             label="after",
         )
-        axis.set(xlabel="input travel", ylabel=tracking, title="Tracking against input travel")
-        if drawn.any():
+        axis.set(xlabel="input travel", ylabel=tracking, title="Performance against input travel")
+        if drawn.any() and not economic:
             axis.set(xscale="log", yscale="log")
             for side in (axis.xaxis, axis.yaxis):
                 side.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))

@@ -24,6 +24,7 @@ from .trials import Trials, run_trials
 SEEDS = 10
 SHARES = {
     "cost": (0.04, 0.08),
+    "economic_cost": (0.003, math.inf),
     "iae": (0.05, 0.08),
     "ise": (0.04, 0.08),
     "travel": (0.3, 0.6),
@@ -139,7 +140,9 @@ def _compare(
             (level, deviation), (value, _) = before[name][key], now[name][key]
             allowed = level + _tolerance(scenario, key, level, 3 * deviation * math.sqrt(2 / seeds))
             if float(f"{value:.4g}") > allowed:  # rounded, as the baseline's was
-                change = f"{value / level - 1:+.0%}" if level and value < math.inf else "new"
+                change = (
+                    f"{(value - level) / abs(level):+.0%}" if level and value < math.inf else "new"
+                )
                 worse.append([name, key, shown(level), shown(value), change, shown(allowed)])
         lost, new = set(before[name]) - set(now[name]), set(now[name]) - set(before[name])
         others = sorted(lost | {key for key in new if family(key) not in STEP_METRICS})
@@ -164,5 +167,6 @@ def _tolerance(scenario: Scenario, key: str, level: float, spread: float) -> flo
         "offset": noise + 1e-9 * size,
         "rejected": 1.0,
     }
+    level = abs(level)
     relative = min(max(spread, floor * level), cap * level) if 0 < level < math.inf else 0.0
     return relative + margins.get(family(key), 0.0)

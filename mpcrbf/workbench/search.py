@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.types import Array
-from ..simulation.metrics import family
+from ..simulation.metrics import family, least_of
 from ..simulation.requirements import matching
 from ..simulation.scenario import Scenario
 from .pool import Job, Pool
@@ -39,7 +39,7 @@ def combined(scenario: Scenario, scores: Mapping[str, float], metric: str) -> fl
     if metric == "travel":
         spans = np.diff(yardstick.input_ranges, axis=0)[0]
         return float(values @ np.where(np.isfinite(spans) & (spans > 0), 1 / (spans + 1e-300), 1))
-    tracked = [signal.name in scenario.setpoints for signal in scenario.plant.outputs]
+    tracked = [name in scenario.setpoints for name in yardstick.tracked]
     return float(values @ (yardstick.weights[tracked] + 1e-300) ** (1 if metric == "ise" else 0.5))
 
 
@@ -130,7 +130,7 @@ class SettingsSearch:
             table.max(axis=0), table.mean(axis=0) + SAFETY * table.std(axis=0, ddof=len(table) > 1)
         )
         excess = sum(
-            np.fmax(cautious[names.index(k)] - c, 0) / (c or 1) for k, c in self.limits.items()
+            np.fmax(cautious[names.index(k)] - c, 0) / (abs(c) or 1) for k, c in self.limits.items()
         )
         unknown = [k for k in self.limits if np.isnan(table[:, names.index(k)]).all()]
         if unknown:
@@ -141,4 +141,10 @@ class SettingsSearch:
             return TriedSettings(values, scores, INFEASIBLE + float(np.log1p(excess)))
         if np.isnan(value := combined(self.scenario, scores, self.metric)):
             raise ValueError(f"This scenario has no setpoint step, so no {self.metric!r} to tune.")
-        return TriedSettings(values, scores, float(np.log(np.clip(value, 1e-300, 1e300))))
+        # Only the order matters. These keep any value below INFEASIBLE.
+        merit = (
+            np.arcsinh(value)
+            if least_of(self.metric) < 0
+            else np.log(np.clip(value, 1e-300, 1e300))
+        )
+        return TriedSettings(values, scores, float(merit))

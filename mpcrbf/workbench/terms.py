@@ -31,7 +31,15 @@ SAME = 1e-6
 def terms_of(scenario: Scenario) -> Terms:
     """What differs from one reading of it to the next, as a random schedule does, is not pinned."""
     first, second = (
-        dict([*_plant(scenario.plant), *_responses(scenario), *_events(scenario)]) for _ in range(2)
+        dict(
+            [
+                *_plant(scenario.plant),
+                *_responses(scenario),
+                *_events(scenario),
+                *_economics(scenario),
+            ]
+        )
+        for _ in range(2)
     )
     pinned = {name: text if second.get(name) == text else "random" for name, text in first.items()}
     return scored_by(scenario) | pinned
@@ -39,7 +47,7 @@ def terms_of(scenario: Scenario) -> Terms:
 
 def scored_by(scenario: Scenario) -> Terms:
     """The run's length and the output limits."""
-    limits = zip(names_of(scenario.plant.outputs), scenario.yardstick.output_limits.T, strict=True)
+    limits = zip(scenario.yardstick.tracked, scenario.yardstick.output_limits.T, strict=True)
     terms = {f"limit of {name}": _span(*limit) for name, limit in limits}
     return {"number of samples": str(scenario.samples), **terms}
 
@@ -121,9 +129,15 @@ def _response(plant: Plant, u: Array, p: Array) -> Array:
 def _events(scenario: Scenario) -> Iterator[tuple[str, str]]:
     plant = scenario.plant
     conditions = scenario.conditions(plant, np.random.default_rng(0))
-    for signal, values in zip(plant.outputs, conditions.setpoints.T, strict=True):
-        if signal.name in scenario.setpoints:
-            yield f"setpoint of {signal.name}", _schedule(values, plant.dt)
+    setpoints = scenario.yardstick.setpoints(conditions).T
+    for name, values in zip(scenario.yardstick.tracked, setpoints, strict=True):
+        if name in scenario.setpoints:
+            yield f"setpoint of {name}", _schedule(values, plant.dt)
+    for name, sides in conditions.limits.items():
+        for word, values in zip(("low", "high"), sides, strict=True):
+            if (known := np.flatnonzero(~np.isnan(values))).size:
+                first = f"after {known[0] * plant.dt:.8g}: "
+                yield f"{word} limit of {name}", first + _schedule(values[known[0] :], plant.dt)
     for signal, values in zip(plant.parameters, conditions.parameters.T, strict=True):
         if signal.name in scenario.disturbances:
             yield f"disturbance {signal.name}", _schedule(values, plant.dt)
@@ -134,6 +148,23 @@ def _events(scenario: Scenario) -> Iterator[tuple[str, str]]:
             yield f"limit of {signal.name}", _span(*limit)
     if faults := sorted(_fault(vars(fault)) for fault in scenario.faults):
         yield "list of faults", "; ".join(faults)
+
+
+def _economics(scenario: Scenario) -> Iterator[tuple[str, str]]:
+    """A formula has no text to compare either, so its values a little off the start stand for it."""
+    plant, yardstick = scenario.plant, scenario.yardstick
+    for name, price in zip(yardstick.tracked + yardstick.inputs, yardstick.prices, strict=True):
+        if price:
+            yield f"price of {name}", _listed([price])
+    rng, nominal = (
+        np.random.default_rng(0),
+        (plant.nominal_input, plant.start()[1], plant.nominal_parameters),
+    )
+    probes = (at + (np.abs(at) + 1) * rng.uniform(0, 0.1, (2, len(at))) for at in nominal)
+    for name, values in zip(
+        yardstick.derived.names, yardstick.derived.along(*probes).T, strict=True
+    ):
+        yield f"formula of {name}, at two points,", _listed(values)
 
 
 def _fault(fields: Mapping[str, object]) -> str:

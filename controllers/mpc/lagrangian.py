@@ -25,8 +25,37 @@ class Expansion(NamedTuple):
     forces: Expr
 
 
+class Anchor(NamedTuple):
+    """The signals that were linearised about, and the `damping` that draws the plan toward them."""
+
+    nominal: Expr
+    damping: Expr
+
+
+def bend_of_limits(
+    problem: Problem, at: Expr, multipliers: Expr, stages: Expr, context: Expr
+) -> Expr:
+    """The damping of each signal; empty if no row is curved. Without it, a step along a curved
+    limit that binds hard would fly off it. It is Gershgorin's bound on the rows' second derivatives,
+    weighted by their multipliers."""
+    (packed, z), stage = problem.signals.symbols(), problem.stage.split(stages)
+    y, shared = z.tracked[: problem.outputs], problem.context.split(context)
+    rows = problem.rows(problem.signals.split(problem.with_derived(z.u, z.move, y, stage, shared)))
+    hessian = ca.sparsify(ca.hessian(ca.dot(multipliers, rows), packed)[0])
+    if not hessian.nnz():
+        return ca.SX(0, 1)
+    bound = ca.diag(hessian) - ca.fabs(ca.diag(hessian)) + ca.sum2(ca.fabs(hessian))
+    return ca.substitute(ca.if_else(bound > 0, bound, 0), packed, at)
+
+
 def expansion(
-    problem: Problem, at: Expr, multipliers: Expr, stiffness: Expr, stages: Expr, context: Expr
+    problem: Problem,
+    at: Expr,
+    anchor: Anchor,
+    multipliers: Expr,
+    stiffness: Expr,
+    stages: Expr,
+    context: Expr,
 ) -> Expansion:
     (packed, z), stage, shared = (
         problem.signals.symbols(),
@@ -45,5 +74,8 @@ def expansion(
         slope, twice = ca.jacobian(residual, packed), 2 * weight * ca.DM.ones(residual.shape)
         gradient += slope.T @ (twice * residual)
         curvature += slope.T @ ca.diag(twice) @ slope
+    if anchor.damping.numel():
+        gradient += anchor.damping * (packed - anchor.nominal)
+        curvature += ca.diag(anchor.damping)
     gradient += shared.price if problem.priced else 0
     return Expansion(*ca.substitute([ca.densify(gradient), curvature, forces], [packed], [at]))

@@ -16,6 +16,7 @@ from mpcrbf.codegen.statements import Along, Results, Statement, When, With
 from mpcrbf.core.types import Expr
 
 from ..limits import limited
+from .lagrangian import bend_of_limits
 from .problem import Problem
 
 
@@ -27,12 +28,15 @@ class Linearised:
     def roll_out(self) -> Statement:
         """Follow `plan`, with its `feedback` about `planned_states`, within the hard limits.
 
-        Writes the same as `nominal` and `nominal_states`, with `slopes`, `cost` and `violation`.
+        Writes the same as `nominal` and `nominal_states`, `slopes`, `damping`, `cost` and `violation`.
         """
         problem, soft = self.problem, self.problem.row_count - self.problem.hard_rows
 
         def by(step: ca.Function) -> Along:
-            columns, rule = "plan planned_states feedback stages", With(_roll, self, step)
+            columns, rule = (
+                "plan planned_states feedback multipliers stages",
+                With(_roll, self, step),
+            )
             return Along(rule, problem.horizon, columns, x="start_state", cost=1, violation=soft)
 
         if self.step_without_spares is None:
@@ -118,6 +122,7 @@ def _roll(
     plan: Expr,
     planned_states: Expr,
     feedback: Expr,
+    multipliers: Expr,
     stages: Expr,
     context: Expr,
     theta: Expr,
@@ -137,4 +142,5 @@ def _roll(
         "nominal": nominal,
         "nominal_states": x[model.reached],
         "slopes": slopes,
+        "damping": bend_of_limits(problem, nominal, multipliers, stages, context),
     }

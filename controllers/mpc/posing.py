@@ -105,6 +105,7 @@ def conclude(layout: Layout) -> Body:
         *([early] if lead else []),
         _first_stage,
         With(_first_move, problem),
+        *([_stay_in_reach] if problem.horizon > 1 else []),
     ]
 
 
@@ -332,3 +333,16 @@ def _first_move(
     )
     u = z.u + ca.if_else(by_range, by_range, by_rate)
     return {"wanted": unscaled(u, u_scaling), "giving_way": passed}
+
+
+@on_matrices
+def _stay_in_reach(
+    wanted: Expr, lows: Expr, highs: Expr, rate_limits: Expr, u_scaling: Expr
+) -> Results:
+    """On a ramp toward a coming input limit, not even the solver's tolerance may make it late."""
+    inputs, ahead = wanted.numel(), (1 - 1e-9) * ca.DM(range(1, lows.size2())).T
+    latest = later_columns(highs, 1)[:inputs, :] - rate_limits[:, 0] @ ahead
+    earliest = later_columns(lows, 1)[:inputs, :] - rate_limits[:, 1] @ ahead
+    low = ca.vcat([ca.mmax(row) for row in ca.vertsplit(earliest)])
+    nudge = beyond(wanted, low, ca.vcat([ca.mmin(row) for row in ca.vertsplit(latest)]))
+    return {"wanted": wanted - ca.if_else(ca.fabs(nudge) < GIVES_WAY * u_scaling[:, 1], nudge, 0)}

@@ -103,7 +103,11 @@ class Problem:
         self, x: Expr, move: Expr, stage: Stage, context: Context, theta: Expr
     ) -> Expr:
         """z, packed."""
-        u, y = x[-self.inputs :], self.output(x, stage.d, theta)
+        return self.with_derived(
+            x[-self.inputs :], move, self.output(x, stage.d, theta), stage, context
+        )
+
+    def with_derived(self, u: Expr, move: Expr, y: Expr, stage: Stage, context: Context) -> Expr:
         *scalings, own = self.scalings(context)
         values = self.derived.function(*map(unscaled, (u, y, stage.d_at_move), scalings))
         return self.signals.pack(u=u, move=move, tracked=ca.vertcat(y, scaled(values, own)))

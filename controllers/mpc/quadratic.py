@@ -10,7 +10,7 @@ import casadi as ca
 from mpcrbf.codegen.statements import Along, Assign, Body, Results, When, While, With, on_matrices
 from mpcrbf.core.types import Expr
 
-from .lagrangian import expansion
+from .lagrangian import Anchor, expansion
 from .linearised import Linearised
 from .problem import Problem
 from .riccati import newton_step
@@ -31,7 +31,11 @@ def solve_linearised(model: Linearised) -> Body:
     """Improves `plan` and `multipliers`, to the tolerances, or else leaves `qp_open` at 1."""
     problem, step = model.problem, [*newton_step(model), _judge]
     slope = Along(
-        With(_slope, problem), problem.horizon, "iterate plan multipliers stages", rise=1, bend=1
+        With(_slope, problem),
+        problem.horizon,
+        "iterate plan nominal damping multipliers stages",
+        rise=1,
+        bend=1,
     )
     search = [
         Assign(length=1, too_short=0, too_long=1, searching=1),
@@ -76,6 +80,8 @@ def _slope(
     bend: Expr,
     iterate: Expr,
     plan: Expr,
+    nominal: Expr,
+    damping: Expr,
     multipliers: Expr,
     stages: Expr,
     context: Expr,
@@ -84,7 +90,15 @@ def _slope(
 ) -> Results:
     """The Lagrangian's first and second derivatives by the `length` of the step."""
     step = plan - iterate
-    found = expansion(problem, iterate + length * step, multipliers, stiffness, stages, context)
+    found = expansion(
+        problem,
+        iterate + length * step,
+        Anchor(nominal, damping),
+        multipliers,
+        stiffness,
+        stages,
+        context,
+    )
     return {
         "rise": rise + ca.dot(found.gradient, step),
         "bend": bend + ca.bilin(found.curvature, step, step),

@@ -16,7 +16,7 @@ from mpcrbf.codegen.expressions import symmetric, upper_triangle
 from mpcrbf.codegen.statements import Along, Body, Results, With, on_matrices
 from mpcrbf.core.types import Expr
 
-from .lagrangian import expansion
+from .lagrangian import Anchor, expansion
 from .linearised import Linearised
 
 MOST_WRITTEN_OUT = 12_000
@@ -37,8 +37,8 @@ def newton_step(model: Linearised) -> Body:
     small = size**2 * (problem.inputs + 4) <= MOST_WRITTEN_OUT
     sweep = With(_sweep if small else _sweep_on_matrices, model)
     to_go = {"big_p": size * (size + 1) // 2, "small_p": size}
-    back = "nominal slopes iterate multipliers stages"
-    forth = "nominal nominal_states slopes feedback feedforward expected multipliers stages"
+    back = "nominal damping slopes iterate multipliers stages"
+    forth = "nominal damping nominal_states slopes feedback feedforward expected multipliers stages"
     sums = {"surprise": 1, "shortfall": 1, "step_size": 1, "faded": 1}
     return [
         Along(sweep, problem.horizon, back, backward=True, **to_go),
@@ -51,6 +51,7 @@ def _sweep(
     big_p: Expr,
     small_p: Expr,
     nominal: Expr,
+    damping: Expr,
     slopes: Expr,
     iterate: Expr,
     multipliers: Expr,
@@ -58,10 +59,9 @@ def _sweep(
     context: Expr,
     stiffness: Expr,
 ) -> Results:
-    given = nominal, slopes, iterate, multipliers, stages, context, stiffness
-    a, b, q, cross, r, by_state, by_move, free, expected = _stage_terms(model, slopes.numel())(
-        *given
-    )
+    given = nominal, damping, slopes, iterate, multipliers, stages, context, stiffness
+    terms = _stage_terms(model, *(each.numel() for each in given))
+    a, b, q, cross, r, by_state, by_move, free, expected = terms(*given)
     big_p, small_p = symmetric(big_p + q), small_p + by_state
     weighted = big_p @ b + cross
     root = free * _inverse_root(b.size2())(upper_triangle(b.T @ weighted + cross.T @ b + r))
@@ -82,23 +82,15 @@ def _sweep_on_matrices(model: Linearised, **variables: Expr) -> Results:
 
 
 @functools.lru_cache(maxsize=64)
-def _stage_terms(model: Linearised, varying_slopes: int) -> ca.Function:
+def _stage_terms(model: Linearised, *sizes: int) -> ca.Function:
     """A and B; the stage's curvature and gradient by the next state and by the move; `free`; and,
     for `_advance`, its gradient and curvature by the signals."""
-    problem, signals = model.problem, model.problem.signals.size
-    sizes = (
-        signals,
-        varying_slopes,
-        signals,
-        problem.row_count,
-        problem.stage.size,
-        problem.context.size,
-        1,
-    )
-    given = [ca.SX.sym("given", size) for size in sizes]
-    nominal, slopes, iterate, multipliers, stages, context, stiffness = given
+    problem, given = model.problem, [ca.SX.sym("given", size) for size in sizes]
+    nominal, damping, slopes, iterate, multipliers, stages, context, stiffness = given
     a, b, c, d = model.matrices(slopes)
-    gradient, curvature, _ = expansion(problem, iterate, multipliers, stiffness, stages, context)
+    gradient, curvature, _ = expansion(
+        problem, iterate, Anchor(nominal, damping), multipliers, stiffness, stages, context
+    )
     gradient += curvature @ (nominal - iterate)
     curvatures = upper_triangle(c.T @ curvature @ c), c.T @ curvature @ d, d.T @ curvature @ d
     expected, free = ca.vertcat(gradient, *curvature.nonzeros()), problem.stage.split(stages).free
@@ -123,6 +115,7 @@ def _advance(
     step_size: Expr,
     faded: Expr,
     nominal: Expr,
+    damping: Expr,
     nominal_states: Expr,
     slopes: Expr,
     feedback: Expr,
@@ -137,7 +130,9 @@ def _advance(
     dmove = ca.reshape(feedback, problem.inputs, -1) @ dx + feedforward
     after = a @ dx + b @ dmove
     dz = c @ after + d @ dmove
-    found = expansion(problem, nominal + dz, multipliers, stiffness, stages, context)
+    found = expansion(
+        problem, nominal + dz, Anchor(nominal, damping), multipliers, stiffness, stages, context
+    )
     foreseen = (
         expected[: dz.numel()] + ca.SX(found.curvature.sparsity(), expected[dz.numel() :]) @ dz
     )

@@ -1,6 +1,6 @@
-"""Every public operation beside its peer, in one run: `python speed.py [group ...]`.
+"""Each public operation but a control step beside its peer: `python speed.py [group ...]`.
 
-Answers are compared before times. The groups are control, networks, start, workbench and files.
+Answers are compared before times. The groups are networks, start, workbench and files.
 """
 
 import os
@@ -12,16 +12,15 @@ import tracemalloc
 import warnings
 from pathlib import Path
 
-import control
 import numpy as np
 import pandas as pd
-from do_mpc_peer import DoMPC, Simulated
 from gmr import GMM
 from sklearn.mixture import GaussianMixture
+from timing import as_time, best, require, tour
 
-from mpcrbf import EMRBF, Scenario, excite, identify, read_data, run_trials, tune
-from mpcrbf.controllers import MPC, Inversion
-from mpcrbf.plants import CoolantCSTR, VanDeVusse, from_control
+from mpcrbf import EMRBF, excite, identify, read_data, run_trials, tune
+from mpcrbf.controllers import MPC
+from mpcrbf.plants import CoolantCSTR, VanDeVusse
 from mpcrbf.reporting.tables import shown, text_table
 
 ROWS = []
@@ -37,26 +36,7 @@ print(time.perf_counter() - started)
 
 
 def record(operation, ours, peer, target):
-    ROWS.append([operation, _time(ours), _time(peer), shown(peer / ours), target])
-
-
-def _time(seconds):
-    size, unit = next(pair for pair in ((1, "s"), (1e-3, "ms"), (0, "µs")) if seconds >= pair[0])
-    return f"{shown(seconds / (size or 1e-6))} {unit}"
-
-
-def best(action, repeats=5):
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        action()
-        times.append(time.perf_counter() - started)
-    return min(times)
-
-
-def require(agreed, what):
-    if not agreed:
-        raise SystemExit(f"The answers differ: {what}")
+    ROWS.append([operation, as_time(ours), as_time(peer), shown(peer / ours), target])
 
 
 def peak_megabytes(action):
@@ -65,85 +45,6 @@ def peak_megabytes(action):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak / 1e6
-
-
-def tour(plant, ranges, samples=600, hold=60):
-    """Random setpoints, a new one every 60 samples."""
-    rng, times = np.random.default_rng(1), np.arange(0, samples, hold) * plant.dt
-    setpoints = {
-        name: dict(zip(times, rng.uniform(*ends, len(times)), strict=True))
-        for name, ends in ranges.items()
-    }
-    return lambda controller, on=plant: Scenario(
-        on, {"c": controller}, setpoints, samples * plant.dt
-    )
-
-
-def step_times(scenario):
-    """Each step's least time over three runs, as for the peer."""
-    return np.min([scenario.run()["c"].step_times for _ in range(3)], axis=0)
-
-
-def against_do_mpc(scenario, mpc):
-    mpc.compile()
-    peer, runs = DoMPC(mpc), []
-    for _ in range(3):
-        theirs = scenario(mpc).replace(controllers={"c": mpc, "peer": peer}).run().scores
-        runs.append(peer.times)
-    require(abs(theirs["c"]["cost"] / theirs["peer"]["cost"] - 1) < 0.01, "closed-loop cost")
-    return step_times(scenario(mpc)), np.min(runs, axis=0), peer
-
-
-def four_by_four():
-    rng = np.random.default_rng(0)
-    a, b = np.diag([0.9, 0.8, 0.85, 0.7]), 0.15 * np.eye(4) + 0.04 * rng.normal(size=(4, 4))
-    system = control.nlsys(
-        lambda t, x, u, p: a @ x + b @ np.tanh(u + 0.2 * np.roll(x, 1)),
-        None,
-        states=4,
-        inputs=4,
-        dt=1,
-    )
-    return from_control(system, limits={f"u[{i}]": (-1.5, 1.5) for i in range(4)}, noise=0.004)
-
-
-def control_group():
-    cases = {
-        "1x1": (CoolantCSTR(), {"CA": (0.075, 0.12)}, {"CA": (None, 0.115)}),
-        "2x2": (VanDeVusse(), {"cB": (0.75, 0.9), "T": (106, 112)}, {"T": (None, 111)}),
-    }
-    for size, (plant, ranges, limits) in cases.items():
-        model, scenario = identify(excite(plant, 4000)), tour(plant, ranges)
-        ours, theirs, peer = against_do_mpc(scenario, mpc := MPC(model))
-        usual = np.median(theirs)
-        record(f"MPC.step, {size}", np.median(ours), usual, "250")
-        record("  99th percentile", *(np.quantile(t, 0.99) for t in (ours, theirs)), "50")
-        os.environ["MPCRBF_COMPILE"] = "0"
-        record("  with no compiler", np.median(step_times(scenario(mpc))), usual, "40")
-        del os.environ["MPCRBF_COMPILE"]
-        (adaptive := MPC(model, adapt=True, limits=limits)).compile()
-        record(
-            "  adapting, with a tightened limit",
-            np.median(step_times(scenario(adaptive))),
-            usual,
-            "80",
-        )
-        if size == "1x1":
-            (inversion := Inversion(model)).compile()
-            record("  Inversion.step", np.median(step_times(scenario(inversion))), usual, "400")
-        own, whole = scenario(mpc), scenario(peer, Simulated(plant))
-        record(
-            "  Scenario.run, with metrics",
-            best(lambda s=own: s.run().scores),
-            best(whole.run, 2),
-            "100",
-        )
-        times = against_do_mpc(tour(plant, ranges, 180), MPC(model, horizon=60))[:2]
-        record("  horizon 60", *map(np.median, times), "50")
-    plant = four_by_four()
-    model = identify(excite(plant, 3000), lags=2, populations=8, delays=0, lead=False)
-    scenario = tour(plant, {f"x[{i}]": (-0.25, 0.25) for i in range(4)}, 180)
-    record("MPC.step, 4x4", *map(np.median, against_do_mpc(scenario, MPC(model))[:2]), "50")
 
 
 def networks_group():
@@ -250,7 +151,7 @@ def start_group():
             ROWS.append(
                 [
                     f"identify, {size}, 4,000 rows",
-                    _time(time.perf_counter() - started),
+                    as_time(time.perf_counter() - started),
                     "",
                     "",
                     "10 s" if size == "1x1" else "30 s",
@@ -260,7 +161,7 @@ def start_group():
                 python(["-c", FIRST_MOVE, str(Path(folder, "model.json"))], MPCRBF_CACHE=folder)
             )
             ROWS.append(
-                ["  first move of a new controller, empty cache", _time(seconds), "", "", "1 s"]
+                ["  first move of a new controller, empty cache", as_time(seconds), "", "", "1 s"]
             )
     small, large = (excite(CoolantCSTR(), rows) for rows in (4000, 40_000))
     record(
@@ -294,7 +195,7 @@ def workbench_group():
     ROWS.append(
         [
             f"tune, {len(tuning.candidates)} candidates on 5 seeds",
-            _time(time.perf_counter() - started),
+            as_time(time.perf_counter() - started),
             "",
             "",
             "60 s",
@@ -333,6 +234,6 @@ def files_group():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for group in sys.argv[1:] or ("control", "networks", "start", "workbench", "files"):
+    for group in sys.argv[1:] or ("networks", "start", "workbench", "files"):
         globals()[f"{group}_group"]()
     print(text_table(["operation", "ours", "peer", "peer / ours", "target"], ROWS))

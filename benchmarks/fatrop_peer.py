@@ -20,7 +20,7 @@ OPTIONS = {
 
 
 class Fatrop(Peer):
-    """Each stage's variables are its state, then its input and the slacks of that state's outputs."""
+    """Each stage's variables are its state, its input, and the slacks of that state's outputs."""
 
     def __init__(self, ours):
         super().__init__(ours)

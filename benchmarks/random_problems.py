@@ -77,9 +77,8 @@ def compare(kind, seed):
 
 if __name__ == "__main__":
     first, last = map(int, sys.argv[1:3]) if sys.argv[1:] else (0, 25)
-    print(
-        "| Problems | Median | Worst | Within 1% | Steps that did not converge |\n|---|--:|--:|--:|--:|"
-    )
+    print("| Problems | Median | Worst | Within 1% | Steps that did not converge |")
+    print("|---|--:|--:|--:|--:|")
     for kind in sys.argv[3:] or KINDS:
         ratios, troubled = np.transpose([compare(kind, seed) for seed in range(first, last)])
         within = f"{(ratios < 1.01).sum()} of {len(ratios)}"

@@ -86,9 +86,8 @@ def measure(size):
                 best(scenario(peers[0], Simulated(plant)).run, 1),
                 best(lambda c=mpc: scenario(c).run().scores),
             ]
-            print(
-                f"| its whole `Scenario.run` | {as_time(whole[1])} | | | {shown(whole[0] / whole[1])} | |"
-            )
+            cells = f"{as_time(whole[1])} | | | {shown(whole[0] / whole[1])} |"
+            print(f"| its whole `Scenario.run` | {cells} |")
             os.environ["MPCRBF_COMPILE"] = "0"
             show("with no compiler", own_times(scenario(mpc)))
             del os.environ["MPCRBF_COMPILE"]
@@ -104,8 +103,7 @@ def measure(size):
 
 
 if __name__ == "__main__":
-    print(
-        "| Step | Mean | Worst | Median | do-mpc takes | fatrop takes |\n|---|--:|--:|--:|--:|--:|"
-    )
+    print("| Step | Mean | Worst | Median | do-mpc takes | fatrop takes |")
+    print("|---|--:|--:|--:|--:|--:|")
     for size in sys.argv[1:] or CASES:
         measure(size)

@@ -73,7 +73,11 @@ class BackOff:
     def statements(self, planned_moves: With) -> Body:
         """`planned_moves` writes `moves`: scaled, with a column for each of the `steps`."""
         equations, outputs = self._estimator.system.equations, len(self._estimator.outputs)
-        carried = {"ahead": "filter_state", "margin": outputs, "steps_ahead": 1}
+        carried: dict[str, str | int] = {
+            "ahead": "filter_state",
+            "margin": outputs,
+            "steps_ahead": 1,
+        }
         forecast = Along(With(_stage, equations), self.steps, "moves calibration", **carried)
         tighten = planned_moves, forecast, With(_level_off, self._horizon), _apply_to_zones
         return [_needed, When("backing_off", *tighten, otherwise=[With(_none, self._horizon)])]

@@ -79,7 +79,7 @@ def limited(wanted: Expr, last: Expr, limits: Expr, rates: Expr) -> Expr:
 
 
 def limiter(derived: Derived) -> Body:
-    """From `wanted` to `move`, with `uncoupled` for each derived signal whose hard limit it passes."""
+    """From `wanted` to `move`. `uncoupled` marks any hard derived limit that it still passes."""
     check = With(_check_coupled, derived)
     if not any(derived.hard):
         return [_clip, check]

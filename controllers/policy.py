@@ -38,7 +38,12 @@ class PolicyBuffers(Buffers):
 
 def reset(estimator: Estimator, law: Law) -> Body:
     """From `y` and `u`, if the readings can be believed."""
-    known = [FORGIVE, Assign(inputs_unknown=0), start.begin, With(limits_in_force, law.derived)]
+    known: Body = [
+        FORGIVE,
+        Assign(inputs_unknown=0),
+        start.begin,
+        With(limits_in_force, law.derived),
+    ]
     return [*known, *_try_to_start(estimator, law)]
 
 

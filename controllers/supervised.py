@@ -152,6 +152,6 @@ def _require_listed(law: Law, estimator: Estimator) -> None:
     for name, value in vars(law).items():
         if isinstance(value, Buffers) and value not in (*law.buffers, *estimator.buffers):
             raise TypeError(
-                f"{type(law).__name__}.{name} is not in the law's `buffers`, so its rules could not "
-                f"reach it. Add `self.buffers.append(self.{name})` to its constructor."
+                f"{type(law).__name__}.{name} is not in the law's `buffers`, so its rules could "
+                f"not reach it. Add `self.buffers.append(self.{name})` to its constructor."
             )

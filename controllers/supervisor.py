@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import compress
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mpcrbf.codegen.kernel import Kernels
+from mpcrbf.codegen.statements import Body
 from mpcrbf.core.checks import position, vector
 from mpcrbf.core.controller import FINE, ControllerError, Setpoint, Status, StepLimits
 from mpcrbf.core.types import Array
@@ -24,7 +24,7 @@ from .start import start_buffers
 
 
 class Supervisor:
-    """Runs an estimator and a law under the `policy`, which keeps each move finite and in limits."""
+    """Runs an estimator and a law under the `policy`, which answers for every move."""
 
     def __init__(self, estimator: Estimator, law: Law, settings: Settings) -> None:
         self.estimator, self.law, inputs = estimator, law, len(estimator.inputs)
@@ -43,7 +43,8 @@ class Supervisor:
         )
         self._attention, self._noteworthy = self._own.attention, self._own.noteworthy
         self._setpoint: Setpoint | None = None
-        self._step_body: Any = None
+        self._step_body: Body = ()
+        self._rest: Kernels | None = None
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
@@ -133,7 +134,8 @@ class Supervisor:
         )
 
     def _rejected(self) -> tuple[str, ...]:
-        estimator, names = self.estimator, []
+        estimator = self.estimator
+        names: list[str] = []
         if self._start.steps_waited.value:
             names += compress(estimator.outputs.names, self._start.doubted)
         if estimator.report.rejected_steps.value:

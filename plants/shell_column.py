@@ -16,8 +16,9 @@ ROWS = {
 class ShellColumn(LaggedResponses):
     """The end points of the top and side draws, y1 and y2, and the bottoms reflux temperature y7.
 
-    The inputs are the top draw u1, the side draw u2 and the bottoms reflux duty u3. The disturbances
-    are the intermediate and upper reflux duties, d1 and d2. All are scaled deviations.
+    The inputs are the top draw u1, the side draw u2 and the bottoms reflux duty u3. The
+    disturbances are the intermediate and upper reflux duties, d1 and d2.
+    All are scaled deviations.
     """
 
     dt = 4.0

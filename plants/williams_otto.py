@@ -15,7 +15,7 @@ FLOW_LAG = 20.0
 
 
 class WilliamsOtto(EquationPlant):
-    """A + B -> C,  B + C -> P + E  and  C + P -> G, in mass fractions. P and E are sold; G is waste.
+    """A + B -> C, B + C -> P + E and C + P -> G, in mass fractions. P and E are sold; G is waste.
 
     r1, r2, r3 = k1 xA xB,  k2 xB xC,  k3 xC xP,        D = (FA + F) / W
     dxA/dt = FA / W - D xA - r1                  dxE/dt = -D xE + 2 r2
@@ -23,7 +23,7 @@ class WilliamsOtto(EquationPlant):
     dxC/dt = -D xC + 2 r1 - 2 r2 - r3            dxP/dt = -D xP + r2 - 0.5 r3
     profit = (1143.38 xP + 25.92 xE) (FA + F) - 76.23 FA - 114.34 F
 
-    F is the flow of B that its loop delivers. With xG at most 0.08, the best steady profit is 178.5.
+    F is the flow of B that its loop delivers. With xG up to 0.08, the best steady profit is 178.5.
     """
 
     dt = 60.0

@@ -1,4 +1,4 @@
-"""The Shell column: both end points held, with the least reflux duty, through a swing of the loads."""
+"""The Shell column: both end points held, with the least reflux duty, as the loads swing."""
 
 from mpcrbf import Scenario, excite, identify
 from mpcrbf.controllers import MPC

@@ -56,7 +56,7 @@ def optimise(model: Linearised) -> Body:
     """
     problem, roll_out, solve = model.problem, model.roll_out(), solve_linearised(model)
     soft = problem.row_count - problem.hard_rows
-    search = [
+    search: Body = [
         Along(With(_largest_multipliers, problem), problem.horizon, "multipliers", largest=soft),
         With(_begin_search, problem),
         Assign(start="nominal", start_states="nominal_states", share=1, shortening=1),

@@ -36,8 +36,8 @@ def bend_of_limits(
     problem: Problem, at: Expr, multipliers: Expr, stages: Expr, context: Expr
 ) -> Expr:
     """The damping of each signal; empty if no row is curved. Without it, a step along a curved
-    limit that binds hard would fly off it. It is Gershgorin's bound on the rows' second derivatives,
-    weighted by their multipliers."""
+    limit that binds hard would fly off it. It is Gershgorin's bound on the rows' second
+    derivatives, weighted by their multipliers."""
     (packed, z), stage = problem.signals.symbols(), problem.stage.split(stages)
     y, shared = z.tracked[: problem.outputs], problem.context.split(context)
     rows = problem.rows(problem.signals.split(problem.with_derived(z.u, z.move, y, stage, shared)))

@@ -18,10 +18,12 @@ from mpcrbf.models.dynamics import Dynamics
 
 from ..back_off import BackOff
 from ..law import Law
+from .first_move import conclude
 from .gauss_newton import FORGET, MOST_ITERATIONS, TAKE_NOMINAL, optimise, plan_buffers
 from .ipopt import Ipopt
+from .layout import layout_of
 from .multistart import MultistartBuffers, try_other_starts
-from .posing import TuningBuffers, conclude, layout_of, pose
+from .posing import TuningBuffers, pose
 from .problem import Problem
 from .settings import MPCSettings
 from .steady_state import EconomicBuffers, aim_at_steady_state
@@ -29,9 +31,9 @@ from .weights import write_weights
 
 GRADIENT_SHARE = 0.1
 """Of the tolerance: the gradient that a linearised problem may be left with."""
-ROW_SHARE, ROW_TOLERANCES = 1e-3, (1e-7, 1e-5)
-"""How closely limits are met: a share of the quietest sensor's noise, within these spreads. Limits
-at neighbouring samples have a high gain to the first move."""
+ROW_TOLERANCES = 1e-8, 1e-5
+"""How closely limits are met, in spreads. Between these it is the quietest sensor's variance, which
+is far below its noise. Limits at neighbouring samples have a high gain to the first move."""
 
 
 class MPCBuffers(Buffers):
@@ -89,7 +91,6 @@ class MPCLaw(Law):
     def decide(self) -> Body:
         layout, model = self._layout, self._layout.model
         solve = [
-            With(_effort, layout.equations),
             *optimise(model),
             *(try_other_starts(model) if self._curved else ()),
             *conclude(layout),
@@ -130,7 +131,8 @@ class MPCLaw(Law):
 
     def _pose(self) -> Body:
         moves = With(_planned_moves, self._layout.problem, self._back_off.steps)
-        return [*self._back_off.statements(moves), *pose(self._layout)]
+        effort = With(_effort, self._layout.equations)
+        return [effort, *self._back_off.statements(moves), *pose(self._layout)]
 
     def _new_ipopt(self, buffers: Sequence[Buffers]) -> tuple[Ipopt, Kernels]:
         layout, ipopt = self._layout, Ipopt(self._layout.problem)
@@ -142,11 +144,11 @@ class MPCLaw(Law):
 
 
 def _effort(equations: Equations, tolerance: Expr, noise: Expr) -> Results:
-    deviation = ca.sqrt(ca.mmin(noise_packing(equations).split(noise).sensor))
+    variance = ca.mmin(noise_packing(equations).split(noise).sensor)
     return {
         "iterations": MOST_ITERATIONS,
         "gradient_tolerance": GRADIENT_SHARE * tolerance,
-        "row_tolerance": clip(ROW_SHARE * deviation, *ROW_TOLERANCES),
+        "row_tolerance": clip(variance, *ROW_TOLERANCES),
     }
 
 

@@ -28,7 +28,8 @@ class Linearised:
     def roll_out(self) -> Statement:
         """Follow `plan`, with its `feedback` about `planned_states`, within the hard limits.
 
-        Writes the same as `nominal` and `nominal_states`, `slopes`, `damping`, `cost` and `violation`.
+        What comes of it is `nominal` and `nominal_states`, with their `slopes`, `damping`, `cost`
+        and `violation`.
         """
         problem, soft = self.problem, self.problem.row_count - self.problem.hard_rows
 

@@ -1,59 +1,27 @@
-"""From the estimate, the orders and the tuning to the problem's numbers, and back to a move."""
-
-import functools
-from dataclasses import dataclass
+"""From the estimate, the orders and the tuning to the problem's numbers."""
 
 import casadi as ca
-import numpy as np
 
 from mpcrbf.codegen.buffers import Buffers, Scalar, parameter, scratch, state
 from mpcrbf.codegen.expressions import (
-    any_of,
-    beyond,
     clip,
     finite,
-    first_columns,
     later_columns,
     scaled,
     unscaled,
 )
-from mpcrbf.codegen.statements import Along, Assign, Body, Results, When, With, on_matrices
-from mpcrbf.core.derived import Derived
-from mpcrbf.core.system import Equations
+from mpcrbf.codegen.statements import Along, Assign, Body, Results, With, on_matrices
 from mpcrbf.core.types import Array, Expr
 from mpcrbf.estimation.kalman import filter_packing
 
 from ..back_off import fitted
 from ..limits import in_force, with_defaults
-from .dead_time import Shortened, shortened
-from .linearised import Linearised
+from .layout import Layout
 from .problem import Problem
 
 RANGE_MARGIN = 0.05
 """In spreads: room for noise at the edge of the training range."""
-GIVES_WAY = 1e-4
-"""In spreads. A plan that passes a limit by less is only within the solver's tolerance."""
 ALIGNED = "setpoints", "lows", "highs", "forecast", "margins", "emphasis"
-
-
-@dataclass(frozen=True, eq=False)
-class Layout:
-    """All that shapes the code of one MPC."""
-
-    equations: Equations
-    short: Shortened
-    model: Linearised
-
-    @property
-    def problem(self) -> Problem:
-        return self.model.problem
-
-
-@functools.lru_cache(maxsize=64)
-def layout_of(equations: Equations, horizon: int, derived: Derived) -> Layout:
-    short = shortened(equations, horizon - 1)
-    problem = Problem(short.step, short.output, horizon - short.lead, derived)
-    return Layout(equations, short, Linearised(problem, short.step_without_spares))
 
 
 class TuningBuffers(Buffers):
@@ -91,21 +59,6 @@ def pose(layout: Layout) -> Body:
         With(_shorten, layout),
         Along(With(_stage, problem), problem.horizon, columns, **carried),
         With(context, problem),
-    ]
-
-
-def conclude(layout: Layout) -> Body:
-    """Writes `wanted` and `giving_way`, from the plan."""
-    problem, lead = layout.problem, layout.short.lead
-    passed = Along(With(_passed, problem), problem.horizon, "plan stages", passed=problem.tracked)
-    early = Along(_passed_early, lead, "early_outputs lows highs", passed="passed")
-    return [
-        _note_pressure,
-        When("pressed", passed, otherwise=[Assign(passed=0)]),
-        *([early] if lead else []),
-        _first_stage,
-        With(_first_move, problem),
-        *([_stay_in_reach] if problem.horizon > 1 else []),
     ]
 
 
@@ -199,10 +152,11 @@ def _stage(
     output_weights: Expr,
     derived_spreading: Expr,
     to_scaled: Expr,
+    row_tolerance: Expr,
     d: Expr,
     d_scaling: Expr,
 ) -> Results:
-    """`reach` is the range that the inputs can be in, and `sought` that of the references so far."""
+    """`reach` is the range that the inputs can be in, and `sought` that of the references yet."""
     inputs, outputs = problem.inputs, problem.outputs
     at_move, later = ca.horzcat(lows, highs), ca.horzcat(later_lows, later_highs)
     hard = [False] * outputs + list(problem.derived.hard)
@@ -223,7 +177,9 @@ def _stage(
     nearest = clip(low, lowest, highest), clip(high, lowest, highest)
     low, high = ca.if_else(low > highest, highest, low), ca.if_else(high < lowest, lowest, high)
 
-    margin = fitted(ca.vertcat(later_margins, derived_spreading @ later_margins), zones)
+    # What the solver may miss a limit by is kept on the safe side of it.
+    margin = ca.vertcat(later_margins, derived_spreading @ later_margins) + row_tolerance
+    margin = fitted(margin, zones)
     reference = (later_setpoints - centre[inputs:]) * factor[inputs:]
     tracked, (least, most), y = (
         ca.if_else(unwatched, 0, finite(reference)),
@@ -278,71 +234,3 @@ def context(
         scalings=ca.vertcat(u_scaling, y_scaling, d_scaling, derived_scaling),
     )
     return {"context": packed}
-
-
-@on_matrices
-def _note_pressure(multipliers: Expr, violation: Expr) -> Results:
-    """With neither, no limit is passed, which saves looking."""
-    return {"pressed": any_of(ca.norm_inf(ca.vec(multipliers)), violation)}
-
-
-def _passed(problem: Problem, passed: Expr, plan: Expr, stages: Expr) -> Results:
-    stage = problem.stage.split(stages)
-    violation = problem.violation(problem.signals.split(plan), stage)[: problem.tracked]
-    return {"passed": passed + (violation > stage.margin + GIVES_WAY)}
-
-
-def _passed_early(
-    passed: Expr,
-    early_outputs: Expr,
-    lows: Expr,
-    highs: Expr,
-    u: Expr,
-    y_scaling: Expr,
-    out_of_service: Expr,
-) -> Results:
-    rows = slice(u.numel(), u.numel() + early_outputs.numel())
-    zones = scaled(in_force(ca.horzcat(lows, highs)[rows, :], out_of_service), y_scaling)
-    outside = ca.fabs(beyond(early_outputs, *ca.horzsplit(zones))) > GIVES_WAY
-    return {"passed": passed + ca.vertcat(outside, np.zeros(passed.numel() - outside.numel()))}
-
-
-@on_matrices
-def _first_stage(plan: Expr, multipliers: Expr, stages: Expr) -> Results:
-    columns = {"first": plan, "first_forces": multipliers, "first_stage": stages}
-    return {name: first_columns(matrix, 1) for name, matrix in columns.items()}
-
-
-def _first_move(
-    problem: Problem,
-    first: Expr,
-    first_forces: Expr,
-    first_stage: Expr,
-    passed: Expr,
-    u_scaling: Expr,
-) -> Results:
-    """An input that a limit holds is put exactly on it, and not just within the tolerance."""
-    z, stage, hard = (
-        problem.signals.split(first),
-        problem.stage.split(first_stage),
-        problem.hard_rows,
-    )
-    gaps = ca.if_else(first_forces > 0, stage.high, stage.low) - problem.rows(z)
-    by_range, by_rate = ca.vertsplit(
-        ca.if_else(first_forces * (ca.fabs(gaps) < GIVES_WAY), gaps, 0)[:hard], problem.inputs
-    )
-    u = z.u + ca.if_else(by_range, by_range, by_rate)
-    return {"wanted": unscaled(u, u_scaling), "giving_way": passed}
-
-
-@on_matrices
-def _stay_in_reach(
-    wanted: Expr, lows: Expr, highs: Expr, rate_limits: Expr, u_scaling: Expr
-) -> Results:
-    """On a ramp toward a coming input limit, not even the solver's tolerance may make it late."""
-    inputs, ahead = wanted.numel(), (1 - 1e-9) * ca.DM(range(1, lows.size2())).T
-    latest = later_columns(highs, 1)[:inputs, :] - rate_limits[:, 0] @ ahead
-    earliest = later_columns(lows, 1)[:inputs, :] - rate_limits[:, 1] @ ahead
-    low = ca.vcat([ca.mmax(row) for row in ca.vertsplit(earliest)])
-    nudge = beyond(wanted, low, ca.vcat([ca.mmin(row) for row in ca.vertsplit(latest)]))
-    return {"wanted": wanted - ca.if_else(ca.fabs(nudge) < GIVES_WAY * u_scaling[:, 1], nudge, 0)}

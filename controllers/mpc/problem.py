@@ -1,8 +1,8 @@
 """The MPC problem, stated once for every solver, in standardised signals.
 
-Each stage k has a move, the state x after it, and the signals z = (u, move, y, derived) that follow.
+Each stage has a move, the state x after it, and the signals z = (u, move, y, derived) that follow.
 
-    minimise    the sum of  weight residual(z)^2  +  price z  +  penalty (violation of the soft rows)
+    minimise    the sum of  weight residual(z)^2 + price z + penalty (violation of the soft rows)
     subject to  low <= rows(z) <= high
 
 A new cost term belongs in `squares`, and a new limit in `rows`. Their slopes are found for them.

@@ -37,14 +37,14 @@ def solve_linearised(model: Linearised) -> Body:
         rise=1,
         bend=1,
     )
-    search = [
+    search: Body = [
         Assign(length=1, too_short=0, too_long=1, searching=1),
         While("searching", slope, _next_length, most=MOST_TRIALS),
         _move_iterate,
     ]
     # The last plan does not fit the new linearisation, so the first step is taken in full.
     toward_plan = When("on_model", *search, otherwise=[Assign(iterate="plan")])
-    tighten = [Assign(iterate="plan", multipliers="forces"), _stiffen]
+    tighten: Body = [Assign(iterate="plan", multipliers="forces"), _stiffen]
     again = When("inexact", toward_plan, otherwise=tighten), Assign(on_model=1), *step
     return [
         Assign(iterate="plan", stiffness=FIRST_STIFFNESS, on_model=0),

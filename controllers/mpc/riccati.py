@@ -13,7 +13,7 @@ import functools
 import casadi as ca
 
 from mpcrbf.codegen.expressions import symmetric, upper_triangle
-from mpcrbf.codegen.statements import Along, Body, Results, With, on_matrices
+from mpcrbf.codegen.statements import BACKWARD, Along, Body, Results, With, on_matrices
 from mpcrbf.core.types import Expr
 
 from .lagrangian import Anchor, expansion
@@ -27,7 +27,7 @@ STEP_DISCOUNT = 0.8
 
 
 def newton_step(model: Linearised) -> Body:
-    """From `iterate` and `multipliers`, to a new `plan` with its `forces`. It also sums the squares of
+    """From `iterate` and `multipliers` to a new `plan` with its `forces`. It sums the squares of
 
     surprise     the gradient that the expansion did not foresee, as when a row meets its limit
     shortfall    the distance by which the rows miss what they would be at the solution
@@ -41,7 +41,7 @@ def newton_step(model: Linearised) -> Body:
     forth = "nominal damping nominal_states slopes feedback feedforward expected multipliers stages"
     sums = {"surprise": 1, "shortfall": 1, "step_size": 1, "faded": 1}
     return [
-        Along(sweep, problem.horizon, back, backward=True, **to_go),
+        Along(sweep, problem.horizon, back, BACKWARD, **to_go),
         Along(With(_advance, model), problem.horizon, forth, dx=size, **sums),
     ]
 

@@ -1,9 +1,10 @@
 """The best steady state, toward which the plan is drawn when there are prices or targets.
 
-It is MPC's own problem over a single stage, on the model's steady gains at the end of the last plan.
-Limits outweigh setpoints there, and setpoints outweigh prices and targets by far, so those cause no
-offset. Each sample takes one step toward the optimum, held back by a move weight that stands for the
-curvature: an economic optimum lies where a gain is zero, and Gauss-Newton alone would find none.
+It is MPC's own problem over a single stage, on the model's steady gains at the end of the last
+plan. Limits outweigh setpoints there, and setpoints outweigh prices and targets by far, so those
+cause no offset. Each sample takes one step toward the optimum, held back by a move weight that
+stands for the curvature: an economic optimum lies where a gain is zero, and Gauss-Newton alone
+would find none.
 """
 
 import functools
@@ -19,19 +20,20 @@ from mpcrbf.codegen.statements import Assign, Body, Results, When, With, on_matr
 from mpcrbf.core.types import Array, Expr
 
 from .gauss_newton import optimise
+from .layout import Layout
 from .linearised import Linearised
-from .posing import Layout, context
+from .posing import context
 from .problem import Context, Problem, Stage
 
 ECONOMY = 1e-5
 """What a spread of the dearest signal costs, against 1 for a squared spread off a setpoint."""
 LEAST_CURVATURE = 0.2 * ECONOMY
 TRUSTED_STEP, PROBE = 0.5, 0.1
-"""In spreads, on a curved model: the largest step in a sample, and that which measures curvature."""
+"""In spreads, on a curved model: the largest step in a sample, and one to measure curvature by."""
 LEAK = 1e-4
 """Of the state in each sample. It gives an integrator a large gain, in place of none."""
 LARGEST_GAIN = 30.0
-"""An output with more, such as a level, is judged before it has settled, to keep the sums in scale."""
+"""An output with more, such as a level, is judged before it settles, to keep the sums in scale."""
 ITERATIONS, TOLERANCE = 4, 1e-4
 
 

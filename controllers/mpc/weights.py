@@ -13,7 +13,7 @@ from .settings import MPCSettings
 from .steady_state import EconomicBuffers
 
 PULL = 0.01
-"""Toward the best steady state, against the largest output weight: the way there is the setpoints'."""
+"""Toward the best steady state, against the largest output weight: it hardly bends a transient."""
 SMALLEST_MOVE_WEIGHT = 1e-8
 """It keeps the Riccati sweep's Cholesky factor defined."""
 PENALTY, PENALTY_PER_RANK = 1e3, 30.0

@@ -24,6 +24,8 @@ Rule: TypeAlias = Callable[..., Results]
 Statement: TypeAlias = "Rule | With | Along | Assign | When | While"
 """A CasADi function with named arguments and results counts as a rule."""
 Body: TypeAlias = Sequence[Statement]
+BACKWARD = True
+"""For `Along`: from the last column to the first."""
 R = TypeVar("R", bound=Rule)
 
 
@@ -65,6 +67,7 @@ class Along:
         length: int,
         columns: str,
         backward: bool = False,
+        /,
         **carried: str | int,
     ) -> None:
         vars(self).update(rule=rule, length=length, columns=tuple(columns.split()))

@@ -54,7 +54,7 @@ class Derived:
     @functools.cached_property
     def hard(self) -> tuple[bool, ...]:
         """Which are known exactly once the inputs are chosen, so that their limits are hard."""
-        return tuple((~self.reads_outputs.any(axis=1)).tolist())
+        return tuple(not row.any() for row in self.reads_outputs)
 
     def along(self, u: Array, y: Array, d: Array) -> Array:
         """A row for each row of the signals."""

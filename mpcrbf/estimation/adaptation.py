@@ -1,16 +1,9 @@
 """Adapting a model's linear weights w online, beside the state estimator.
 
-This is a recursive prediction-error method. Psi is how the filter's estimate z depends on w, and
-psi how its prediction does. Both are taken through the filter itself, so noisy windows do not bias
-the weights as they do in plain recursive least squares:
-
-    Psi <- F Psi + df/dw,     psi = C Psi,     Psi <- Psi - K psi
-
-F, C and K are the filter's transition, observation and gain. Each output then learns from its own
-innovation, and nothing is learned from a doubtful sample, or without `News`.
+This is a recursive prediction-error method. Each output learns from its own innovation, and nothing
+is learned from a doubtful sample, or without `News`.
 """
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -18,17 +11,18 @@ import casadi as ca
 import numpy as np
 
 from ..codegen.buffers import Buffers, Scalar, parameter, scratch, state
-from ..codegen.expressions import any_of, function
+from ..codegen.expressions import any_of
 from ..codegen.statements import Assign, Body, Results, When, With, on_matrices
 from ..core.controller import Trace
 from ..core.system import Equations, System
 from ..core.types import Array, Expr
 from ..networks.spares import Spares
 from . import weight_learner
-from .filter import ChangingNumbers, FilterStep, KalmanFilter
+from .filter import ChangingNumbers, KalmanFilter
 from .kalman import filter_packing, filter_size
-from .news import LOAD_MEMORY, News
+from .news import News
 from .placement import STEPS_TO_TRUST, PlacementBuffers, place, stretch_known_range
+from .sensitivity import filter_and_sensitivity
 
 WELL_INSIDE, FAMILIAR_RATE = 0.99, 0.05
 
@@ -102,9 +96,9 @@ class AdaptiveFilter(KalmanFilter):
 
     def update(self) -> Body:
         model, equations = self._model, self.system.equations
-        weights, spares = model.views(np.arange(len(self.system.theta)))
+        weights, spares = model.views(np.arange(len(self.system.theta), dtype=float))
         parts = weights, spares.centres, spares.sharpness, spares.trusted
-        places = _Places(*(tuple(part.ravel().tolist()) for part in parts))
+        places = _Places(*(tuple(map(int, part.flat)) for part in parts))
         network_terms = model.network_priors.shape[1]
         restart = With(weight_learner.restart_spare, self._terms_each), _forget_sensitivity
         with_spares = [
@@ -112,7 +106,7 @@ class AdaptiveFilter(KalmanFilter):
             With(_move_disturbance_into_spares, network_terms, self._terms_each),
             *weight_learner.learn(with_spares=True),
         ]
-        adapt = [
+        adapt: Body = [
             With(_unpack, places, equations),
             When(
                 "novel",
@@ -125,7 +119,7 @@ class AdaptiveFilter(KalmanFilter):
             With(_take_effect, places, equations),
         ]
         return [
-            *_filter_and_sensitivity(equations, tuple(model.newest_outputs)),
+            *filter_and_sensitivity(equations, tuple(model.newest_outputs)),
             With(_classify, equations),
             When("adapting", *adapt, otherwise=[Assign(weight_variance=0)]),
         ]
@@ -243,60 +237,3 @@ def _take_effect(
         "filter_state": packing.pack(**vars(now) | {"x": x, "b": b}),
         "weight_drift": ca.sqrt(ca.sumsqr(weights - trained) / trained_size),
     }
-
-
-@functools.lru_cache(maxsize=64)
-def _filter_and_sensitivity(equations: Equations, newest_outputs: tuple[int, ...]) -> Body:
-    """The filter's update, with all that learning needs of it; and then that of Psi."""
-    assert equations.regressors is not None
-    step = FilterStep(equations)
-    noise, estimate, slope = step.noise, step.estimate, step.expected.slope
-    window, features, inside = equations.regressors(
-        step.before.x, step.u, step.d, step.before.b, step.theta
-    )
-    packing, dead_time = News.packing(equations.outputs), ca.SX.sym("dead_time")
-    packed, news = packing.symbols()
-    arguments = step.arguments | {"news": packed, "dead_time": dead_time}
-
-    def scaled(name: str, like: str) -> Expr:
-        centre, spread = ca.horzsplit(arguments[f"{like}_scaling"])
-        arguments[name] = ca.SX.sym(name, centre.numel())
-        return (arguments[name] - centre) / spread
-
-    pushes = ca.vertcat(step.u - scaled("u_sent", "u"), scaled("d", "d") - step.d)
-    news = news.after(scaled("setpoint", "y"), pushes, dead_time)
-    news = news.with_innovation(step.innovation, step.gate.fresh, noise)
-    # Outside the data, lasting errors are far more likely to be the model's own than a load's.
-    load_variance = inside * news.load_variance(noise)
-    results = step.results | {
-        "transition": estimate.transition,
-        "observation": slope,
-        "filter_gain": estimate.covariance @ slope.T @ ca.diag(step.gate.accepted / noise.sensor),
-        "window": window,
-        "features": features,
-        "inside_data": inside,
-        "believed_novelty": estimate.novelty * (step.results["rejected_steps"] == 0),
-        "informative": step.gate.fresh * news.stands_out_from(load_variance),
-        "news": packing.pack(**vars(news)),
-        "innovation": step.innovation,
-        "innovation_variance": step.variance + LOAD_MEMORY * load_variance,
-    }
-    shared = dict(zip(results, ca.cse(list(results.values())), strict=True))
-    matrices = {name: results[name] for name in ("transition", "observation", "filter_gain")}
-    return function("filter", arguments, shared), _sensitivity(matrices, features, newest_outputs)
-
-
-def _sensitivity(matrices: dict[str, Expr], features: Expr, newest: tuple[int, ...]) -> ca.Function:
-    """The recursion at the top of this file, transposed. The symbols give only sparsity patterns."""
-    given = {name: ca.MX.sym(name, *matrix.shape) for name, matrix in matrices.items()}
-    f, c, k = (ca.project(given[name], matrix.sparsity()) for name, matrix in matrices.items())
-    given["features"] = ca.MX.sym("features", *features.shape)
-    given["sensitivity"] = ca.MX.sym("sensitivity", features.numel(), f.size1())
-    own = [slice(i * features.size1(), (i + 1) * features.size1()) for i in range(len(newest))]
-    sensitivity = ca.densify(given["sensitivity"] @ f.T)
-    for output, row in enumerate(newest):
-        sensitivity[own[output], row] += given["features"][:, output]
-    gradient = sensitivity @ c.T
-    psi = ca.horzcat(*(gradient[weights, output] for output, weights in enumerate(own)))
-    results = {"sensitivity": sensitivity - gradient @ k.T, "gradient": gradient, "psi": psi}
-    return function("sensitivity", given, results)

@@ -87,7 +87,7 @@ def correct(with_spares: bool) -> Body:
     """Update `weights` from `psi`, for the outputs that are `learning`, and write their `change`.
 
     If rounding has broken P, `sound` is 0, and P starts again."""
-    start_again = [With(_start_again, with_spares), Assign(change=0)]
+    start_again: Body = [With(_start_again, with_spares), Assign(change=0)]
     update = When("sound", _propose, _score, With(_shrink, with_spares), otherwise=start_again)
     return [With(_directions, with_spares), update]
 

@@ -16,7 +16,7 @@ SETTLED, GOOD_ENOUGH = 1e-13, 1e-9
 
 @functools.lru_cache(maxsize=64)
 def settling(jump: str, rate: str, dt: float, scale: tuple[float, ...]) -> ca.Function:
-    """See `EquationPlant.settling`. The equations come serialised, so that equal plants share it."""
+    """See `EquationPlant.settling`. The equations are serialised, for equal plants to share it."""
     jump_function, rate_function = map(ca.Function.deserialize, (jump, rate))
     (x, u, p), size = rate_function.sx_in(), ca.DM(scale)
     change = (jump_function(x, u, p) - x + dt * rate_function(x, u, p)) / size

@@ -4,7 +4,7 @@ With a preview, each comes as a sequence wherever it changes within that many sa
 """
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from ..core.plant import Plant
 from ..core.signals import names_of
 from ..core.types import Array
 from .conditions import Conditions
-from .wiring import Wiring
+from .wiring import Wiring, derived_of
 
 BySample = Callable[[int], Any]
 
@@ -127,8 +127,3 @@ def _ahead(path: Array, first: int, steps: int) -> Array:
 
 def _preview(controller: Controller) -> int:
     return getattr(controller, "preview_steps", 0)
-
-
-def derived_of(controller: Controller) -> Mapping[str, Any]:
-    own = getattr(controller, "settings", {}).get("derived")
-    return own if isinstance(own, Mapping) else {}

@@ -1,7 +1,7 @@
 """A plant, its controllers, what happens to them, and how runs are scored."""
 
 from collections import ChainMap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -15,15 +15,14 @@ from ..core.controller import Controller
 from ..core.derived import Derived, Formulas
 from ..core.plant import Plant
 from ..core.signals import names_of
-from ..core.types import Array, Fields, Limit
-from .briefing import derived_of
+from ..core.types import Array, Limit
 from .conditions import Conditions
 from .faults import Fault, injected
 from .loop import Run
 from .metrics import measure
 from .requirements import Requirements, ceilings
-from .schedule import Schedule, changes_in_time, sample_at, schedule_values
-from .wiring import Wiring
+from .schedule import Schedule, changes_in_time, limit_values, sample_at, schedule_values
+from .wiring import Wiring, derived_of, formulas_of, plant_names
 from .yardstick import Yardstick
 
 MOST_SAMPLES = 10_000_000
@@ -167,24 +166,11 @@ class Experiment:
             injected(self.faults, plant, samples),
             derived_setpoints=dict(zip(yardstick.derived.names, of_derived.T, strict=True)),
             limits={
-                name: self._limit_along(name)
+                name: limit_values(limit, name, plant.dt, samples)
                 for name, limit in self.limits.items()
                 if changes_in_time(limit)
             },
         )
-
-    def _limit_along(self, name: str) -> Array:
-        """A side has no limit until its schedule's first time."""
-        dt, none = self.plant.dt, np.full(self.samples, np.nan)
-        low, high = (
-            none if s is None else schedule_values(s, name, np.nan, dt, len(none))
-            for s in self.limits[name]
-        )
-        if (crossed := np.flatnonzero(low > high)).size:
-            raise ValueError(
-                f"The limit of {name!r} needs low <= high, which fails at t = {crossed[0] * dt:g}."
-            )
-        return np.array([low, high])
 
     @cached_property
     def yardstick(self) -> Yardstick:
@@ -223,16 +209,11 @@ class Experiment:
     @cached_property
     def _derived(self) -> Derived:
         """The scenario's formulas, and those of the controllers that it does not name itself."""
-
-        def renamed(
-            formula: Callable[[Fields], Any], names: dict[str, str]
-        ) -> Callable[[Fields], Any]:
-            return lambda v: formula(Fields(**{own: v[name] for own, name in names.items()}))
-
         formulas = dict(self.derived)
         for controller in self.controllers.values():
-            for name, formula in derived_of(controller).items():
-                formulas.setdefault(name, renamed(formula, self._plant_names(controller)))
+            formulas |= {
+                n: f for n, f in formulas_of(controller, self.plant).items() if n not in formulas
+            }
         groups = self.plant.inputs, self.plant.outputs, self.plant.parameters
         return Derived.of(formulas, *map(names_of, groups))
 
@@ -244,28 +225,12 @@ class Experiment:
             result[:, position(name, names)] = interval(limit, name)
         return result
 
-    def _plant_names(self, controller: Controller) -> dict[str, str]:
-        """For each of the controller's own."""
-        plant, wiring = self.plant, Wiring.of(controller, self.plant)
-        groups = (
-            (wiring.output_names, wiring.outputs, plant.outputs),
-            (getattr(controller, "inputs", ()), wiring.inputs, plant.inputs),
-            (getattr(controller, "disturbances", ()), wiring.disturbances, plant.parameters),
-        )
-        return {
-            name: signals[at].name
-            for own, places, signals in groups
-            for name, at in zip(own, places, strict=False)
-        }
-
     def by_controller(self, setting: str) -> dict[str, dict[str, Any]]:
         """Each controller's values of that setting, under the plant's names for the signals."""
         result = {}
         for title, controller in self.controllers.items():
             own = getattr(controller, "settings", {}).get(setting)
-            renamed = self._plant_names(controller) | {
-                name: name for name in derived_of(controller)
-            }
+            renamed = plant_names(controller, self.plant) | {n: n for n in derived_of(controller)}
             own = own if isinstance(own, Mapping) else {}
             result[title] = {renamed[name]: v for name, v in own.items() if name in renamed}
         return result

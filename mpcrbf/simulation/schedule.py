@@ -1,6 +1,6 @@
 """Values that change with time."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,3 +47,16 @@ def schedule_values(schedule: Schedule, name: str, before: float, dt: float, sam
     if isinstance(schedule, Ramp):
         return np.interp((k + 1e-9) * dt, times, values, left=before).astype(float)
     return np.append(before, values)[np.searchsorted(sample_at(times, dt), k, side="right")]
+
+
+def limit_values(limit: Sequence[Schedule | None], name: str, dt: float, samples: int) -> Array:
+    """A row of lows and one of highs. A side is NaN until its schedule's first time."""
+    none = np.full(samples, np.nan)
+    low, high = (
+        none if s is None else schedule_values(s, name, np.nan, dt, samples) for s in limit
+    )
+    if (crossed := np.flatnonzero(low > high)).size:
+        raise ValueError(
+            f"The limit of {name!r} needs low <= high, which fails at t = {crossed[0] * dt:g}."
+        )
+    return np.array([low, high])

@@ -1,13 +1,15 @@
 """Connecting a controller's signals to a plant's."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..core.checks import position, require_same_dt
 from ..core.controller import Controller
+from ..core.derived import Formulas
 from ..core.plant import Plant
 from ..core.signals import names_of
+from ..core.types import Expr, Fields
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,36 @@ class Wiring:
             [plant.measured_positions[i] for i in measured],
             tuple(outputs) or names_of(plant.outputs),
         )
+
+
+def plant_names(controller: Controller, plant: Plant) -> dict[str, str]:
+    """For each of the controller's own."""
+    wiring = Wiring.of(controller, plant)
+    groups = (
+        (wiring.output_names, wiring.outputs, plant.outputs),
+        (getattr(controller, "inputs", ()), wiring.inputs, plant.inputs),
+        (getattr(controller, "disturbances", ()), wiring.disturbances, plant.parameters),
+    )
+    return {
+        name: signals[at].name
+        for own, places, signals in groups
+        for name, at in zip(own, places, strict=False)
+    }
+
+
+def derived_of(controller: Controller) -> Formulas:
+    own = getattr(controller, "settings", {}).get("derived")
+    return own if isinstance(own, Mapping) else {}
+
+
+def formulas_of(controller: Controller, plant: Plant) -> Formulas:
+    """Those of its derived signals, for values under the plant's names."""
+    names = plant_names(controller, plant)
+
+    def renamed(formula: Callable[[Fields], Expr]) -> Callable[[Fields], Expr]:
+        return lambda v: formula(Fields(**{own: v[name] for own, name in names.items()}))
+
+    return {name: renamed(formula) for name, formula in derived_of(controller).items()}
 
 
 def _matched(own: Sequence[str], known: Sequence[str], kind: str) -> list[int]:

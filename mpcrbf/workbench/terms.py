@@ -151,7 +151,7 @@ def _events(scenario: Scenario) -> Iterator[tuple[str, str]]:
 
 
 def _economics(scenario: Scenario) -> Iterator[tuple[str, str]]:
-    """A formula has no text to compare either, so its values a little off the start stand for it."""
+    """A formula has no text to compare either, so its values near the start stand for it."""
     plant, yardstick = scenario.plant, scenario.yardstick
     for name, price in zip(yardstick.tracked + yardstick.inputs, yardstick.prices, strict=True):
         if price:

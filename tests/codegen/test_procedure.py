@@ -73,7 +73,7 @@ def smooth(level, table, gain):
 def test_along_matches_scipys_filter_either_way(rows, order):
     from scipy.signal import lfilter
 
-    found = run(Along(smooth, rows, "table", backward=order < 0, level=2), rows=rows)
+    found = run(Along(smooth, rows, "table", order < 0, level=2), rows=rows)
     expected = lfilter([1], [1, -0.5], found.table[::order], axis=0)[::order]
     np.testing.assert_allclose(found.other, expected)
 

@@ -110,7 +110,7 @@ class Orders:
             )
         for name, path in zip(names, paths, strict=True):
             if not np.isfinite(path[1:]).all():
-                raise ValueError(f"The forecast of {name!r} must be finite, not {path.tolist()}.")
+                raise ValueError(f"The forecast of {name!r} must be finite numbers, one a sample.")
         for column, path in zip(forecast.T, paths, strict=True):
             _fill(column, np.append(np.nan, path[1:]))
         self._forecasting = True

@@ -1,8 +1,9 @@
 """Model-predictive control on a learned model or a plant's true equations."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
+from mpcrbf.core.checks import by_name
 from mpcrbf.core.controller import Trace
 from mpcrbf.core.derived import Formulas
 from mpcrbf.core.plant import Plant
@@ -112,6 +113,14 @@ class MPC(Predictive[MPCSettings, MPCLaw]):
         estimator = self._new_filter(settings)
         self._ask_for_preview(settings)
         return estimator, MPCLaw(self._dynamics, estimator, settings)
+
+    def replace(self, **settings: Any) -> Self:
+        if "derived" in settings:  # a weight goes with its formula
+            before, now = self._settings.derived or {}, by_name(settings["derived"], "derived")
+            gone = [name for name, formula in before.items() if now.get(name) is not formula]
+            weights = self.settings["weights"].items()
+            settings.setdefault("weights", {name: w for name, w in weights if name not in gone})
+        return super().replace(**settings)
 
     def adjust(self, **settings: Any) -> None:
         """Change settings in the middle of a run. The estimate and the plan are kept.

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import casadi as ca
 
-from mpcrbf.codegen.expressions import beyond
+from mpcrbf.codegen.expressions import beyond, finite
 from mpcrbf.core.types import Expr
 
 from .problem import Problem
@@ -32,20 +32,20 @@ class Anchor(NamedTuple):
     damping: Expr
 
 
-def bend_of_limits(
-    problem: Problem, at: Expr, multipliers: Expr, stages: Expr, context: Expr
-) -> Expr:
-    """The damping of each signal; empty if no row is curved. Without it, a step along a curved
-    limit that binds hard would fly off it. It is Gershgorin's bound on the rows' second
-    derivatives, weighted by their multipliers."""
+def damping_of(problem: Problem, at: Expr, multipliers: Expr, stages: Expr, context: Expr) -> Expr:
+    """The damping of each signal; empty if none is curved. Without it, a step along a curved limit
+    that binds hard would fly off it. It is Gershgorin's bound on the signals' second derivatives,
+    weighted by their multipliers and prices."""
     (packed, z), stage = problem.signals.symbols(), problem.stage.split(stages)
     y, shared = z.tracked[: problem.outputs], problem.context.split(context)
-    rows = problem.rows(problem.signals.split(problem.with_derived(z.u, z.move, y, stage, shared)))
-    hessian = ca.sparsify(ca.hessian(ca.dot(multipliers, rows), packed)[0])
+    signals = problem.with_derived(z.u, z.move, y, stage, shared)
+    linear_part = ca.dot(multipliers, problem.rows(problem.signals.split(signals)))
+    linear_part += ca.dot(shared.price, signals) if problem.priced else 0
+    hessian = ca.sparsify(ca.hessian(linear_part, packed)[0])
     if not hessian.nnz():
         return ca.SX(0, 1)
     bound = ca.diag(hessian) - ca.fabs(ca.diag(hessian)) + ca.sum2(ca.fabs(hessian))
-    return ca.substitute(ca.if_else(bound > 0, bound, 0), packed, at)
+    return ca.substitute(ca.if_else((bound > 0) * finite(bound), bound, 0), packed, at)
 
 
 def expansion(

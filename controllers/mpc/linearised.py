@@ -16,8 +16,8 @@ from mpcrbf.codegen.statements import Along, Results, Statement, When, With
 from mpcrbf.core.types import Expr
 
 from ..limits import limited
-from .lagrangian import bend_of_limits
-from .problem import Problem
+from .lagrangian import damping_of
+from .problem import Problem, tamed
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +84,7 @@ class Linearised:
         z = problem.signals_after(later, move, s, c, theta)
         shown = ca.Function("shown", [later, move, stage, context, theta], [z, by_signals])
         z, by_signals = shown(after, u - x[-problem.inputs :], stage, context, theta)
+        z, by_signals = (_derived_rows_tamed(m, len(problem.derived)) for m in (z, by_signals))
         varies = [not e.is_constant() for pattern in self._patterns for e in pattern.nonzeros()]
         slopes = compress([*by_step.nonzeros(), *by_signals.nonzeros()], varies)
         return ca.Function(
@@ -112,6 +113,12 @@ class Linearised:
         problem, (x, u, stage, context, theta) = self.problem, self._symbols
         after = step(x, u, problem.stage.split(stage).d, problem.context.split(context).b, theta)
         return jacobian(after[self.reached], ca.vertcat(x[self.reached], u))
+
+
+def _derived_rows_tamed(matrix: Expr, derived: int) -> Expr:
+    rows = zip(matrix.row(), matrix.nonzeros(), strict=True)
+    entries = [tamed(entry) if row >= matrix.size1() - derived else entry for row, entry in rows]
+    return ca.SX(matrix.sparsity(), ca.vcat(entries))
 
 
 def _roll(
@@ -143,5 +150,5 @@ def _roll(
         "nominal": nominal,
         "nominal_states": x[model.reached],
         "slopes": slopes,
-        "damping": bend_of_limits(problem, nominal, multipliers, stages, context),
+        "damping": damping_of(problem, nominal, multipliers, stages, context),
     }

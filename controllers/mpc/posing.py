@@ -17,7 +17,7 @@ from mpcrbf.estimation.kalman import filter_packing
 from ..back_off import fitted
 from ..limits import in_force, with_defaults
 from .layout import Layout
-from .problem import Problem
+from .problem import Problem, tamed
 
 RANGE_MARGIN = 0.05
 """In spreads: room for noise at the edge of the training range."""
@@ -77,7 +77,7 @@ def _present(
     now, at = filter_packing(equations).split(filter_state), derived.function.sx_in()
     y, last = equations.output(now.x, scaled(d, d_scaling), theta), now.x[-equations.inputs :]
     slopes = ca.Function("slopes", at, [ca.jacobian(derived.function(*at), at[1])])
-    by_outputs = ca.fabs(slopes(u, unscaled(y, y_scaling), d))
+    by_outputs = ca.fabs(slopes(u, unscaled(y, y_scaling), d)) @ ca.diag(y_scaling[:, 1])
     scaling = ca.vertcat(u_scaling, y_scaling, derived_scaling)
     return {
         "x_ahead": now.x,
@@ -85,9 +85,7 @@ def _present(
         "last_inputs": ca.horzcat(last, last),
         "present_outputs": ca.horzcat(y, y),
         # At worst, the outputs' errors all add up in a derived signal.
-        "derived_spreading": ca.diag(1 / derived_scaling[:, 1])
-        @ by_outputs
-        @ ca.diag(y_scaling[:, 1]),
+        "derived_spreading": tamed(ca.diag(1 / derived_scaling[:, 1]) @ by_outputs),
         "to_scaled": ca.horzcat(scaling[:, 0], 1 / scaling[:, 1]),
     }
 

@@ -18,6 +18,16 @@ from mpcrbf.codegen.packing import Packing
 from mpcrbf.core.derived import Derived
 from mpcrbf.core.types import Expr
 
+WILDEST = 1e3
+"""In spreads."""
+
+
+def tamed(value: Expr) -> Expr:
+    """A user's formula may have a pole, as a ratio does at a shut valve. Its value and slopes are
+    kept finite there, and 0 / 0 counts as 0, so that the solver can find its way out."""
+    wild = ca.if_else(ca.fabs(value) >= WILDEST, WILDEST * ca.sign(value), 0)
+    return ca.if_else(ca.fabs(value) < WILDEST, value, wild)
+
 
 @dataclass(frozen=True)
 class Signals:

@@ -14,7 +14,7 @@ from dataclasses import replace
 import casadi as ca
 
 from mpcrbf.codegen.buffers import Buffers, parameter, state
-from mpcrbf.codegen.expressions import clip, finite, function, later_columns
+from mpcrbf.codegen.expressions import any_of, clip, finite, function, later_columns
 from mpcrbf.codegen.procedure import NEW, procedure
 from mpcrbf.codegen.statements import Assign, Body, Results, When, With, on_matrices
 from mpcrbf.core.types import Array, Expr
@@ -23,17 +23,23 @@ from .gauss_newton import optimise
 from .layout import Layout
 from .linearised import Linearised
 from .posing import context
-from .problem import Context, Problem, Stage
+from .problem import Context, Problem, Stage, tamed
 
 ECONOMY = 1e-5
 """What a spread of the dearest signal costs, against 1 for a squared spread off a setpoint."""
-LEAST_CURVATURE = 0.2 * ECONOMY
+LEAST_CURVATURE = 2e-3 * ECONOMY
+"""So a price a thousandth of the dearest still moves an input by half a spread in a sample."""
+LIGHTEST_SETPOINT = 0.1
+"""Of the heaviest, so that prices yield to every one."""
 TRUSTED_STEP, PROBE = 0.5, 0.1
 """In spreads, on a curved model: the largest step in a sample, and one to measure curvature by."""
 LEAK = 1e-4
 """Of the state in each sample. It gives an integrator a large gain, in place of none."""
-LARGEST_GAIN = 30.0
-"""An output with more, such as a level, is judged before it settles, to keep the sums in scale."""
+RAMP_SAMPLES, RAMP_RATIO = 40, 20.0
+"""An output whose steady gain is so many times that after so many samples, such as a level, is
+judged by where it will be then."""
+LONGEST_PROBE = 3.0
+"""In the state's spreads."""
 ITERATIONS, TOLERANCE = 4, 1e-4
 
 
@@ -87,19 +93,23 @@ def _steady_model(problem: Problem) -> Linearised:
 def _settled(problem: Problem) -> ca.Function:
     """By one Newton step from x: the steady model's terms, and the state's slopes by u.
 
-    ((1 + LEAK) I - A) dx = B du + step(x) - x
+    ((1 + leak) I - A) dx = B du + step(x) - x
     """
     x, u, d, b, theta = problem.step.sx_in()
     after, y = problem.step(x, u, d, b, theta), problem.output(x, d, theta)
-    balance = (1 + LEAK) * ca.SX.eye(problem.states) - ca.jacobian(after, x)
     drive = ca.densify(ca.horzcat(after - x, ca.jacobian(after, u)))
-    parts = ca.Function("parts", [x, u, d, b, theta], [balance, drive, y, ca.jacobian(y, x)])
+    slopes = [ca.jacobian(after, x), ca.jacobian(y, x)]
+    parts = ca.Function("parts", [x, u, d, b, theta], [drive, y, *slopes])
     x, _, d, b, theta = parts.mx_in()
-    u = x[-problem.inputs :]
-    balance, drive, y, c = parts(x, u, d, b, theta)
-    dx = ca.solve(balance, drive, "qr", {"eps": 0})
-    dy = ca.densify(c @ dx)
-    dy = ca.diag(ca.fmin(1, LARGEST_GAIN / ca.sqrt(ca.sum2(dy[:, 1:] ** 2)))) @ dy
+    u, unit = x[-problem.inputs :], ca.DM.eye(problem.states)
+    drive, y, a, c = parts(x, u, d, b, theta)
+    dx, sooner = (
+        ca.solve((1 + leak) * unit - a, drive, "qr", {"eps": 0})
+        for leak in (LEAK, 1 / RAMP_SAMPLES)
+    )
+    settled, ramped = ca.densify(c @ dx), ca.densify(c @ sooner)
+    ramps = ca.sum2(settled[:, 1:] ** 2) > RAMP_RATIO**2 * ca.sum2(ramped[:, 1:] ** 2)
+    dy = ca.if_else(ca.repmat(ramps, 1, settled.size2()), ramped, settled)
     terms = ca.horzcat(y + dy[:, 0] - dy[:, 1:] @ u, dy[:, 1:])
     return ca.Function("settled", [x, d, b, theta], [ca.vec(terms), dx[:, 1:]])
 
@@ -122,7 +132,7 @@ def _gains(
     given = problem.stage.split(end_stage).d, b, theta
     terms, slopes = _settled(problem)(x, *given)
     probes = [
-        x + PROBE * dx / ca.fmax(1, ca.norm_inf(dx) / LARGEST_GAIN) for dx in ca.horzsplit(slopes)
+        x + dx * ca.fmin(PROBE, LONGEST_PROBE / ca.norm_inf(dx)) for dx in ca.horzsplit(slopes)
     ]
     probed = [_settled(problem)(probe, *given)[0] if curved else terms for probe in probes]
     return {
@@ -150,6 +160,8 @@ def _pose(
     target_weights: Expr,
     output_weights: Expr,
     setpoints: Expr,
+    lows: Expr,
+    highs: Expr,
     unwatched: Expr,
 ) -> Results:
     stage, shared = problem.stage.split(end_stage), problem.context.split(context)
@@ -168,20 +180,28 @@ def _pose(
         ca.fmin(ca.if_else(low.move, -step, 0), back),
         ca.fmax(ca.if_else(high.move, step, 0), back),
     )
+    has_setpoint = finite(setpoints[:, -1])
+    weight = ca.if_else(has_setpoint * (1 - unwatched), output_weights, 0)
+    weight = ca.if_else(weight, ca.fmax(weight / ca.mmax(weight), LIGHTEST_SETPOINT), 0)
+    # With a setpoint or a limit out of service, prices would be free to run the plant down.
+    has_limit = (finite(lows[:, -1]) + finite(highs[:, -1]))[problem.inputs :]
+    economy = ECONOMY * (
+        1 - any_of(unwatched * (has_setpoint + has_limit + ca.fabs(price.tracked)))
+    )
     stage = replace(
         stage,
-        weight=output_weights * finite(setpoints[:, -1]) * (1 - unwatched),
+        weight=weight,
         free=1,
         low=steady.rows(replace(low, move=down)),
         high=steady.rows(replace(high, move=up)),
     )
     shared = replace(
         shared,
-        move_weight=ca.fmax(curvature, LEAST_CURVATURE) / 2,
+        move_weight=ca.fmax(tamed(curvature), LEAST_CURVATURE) / 2,
         target=targets,
-        target_weight=ECONOMY * target_weights,
+        target_weight=economy * target_weights,
         wariness=0,
-        price=ECONOMY * ca.vertcat(price.u, price.move, price.tracked * (1 - unwatched)),
+        price=economy * prices,
     )
     return {
         "steady_stage": steady.stage.pack(**vars(stage)),

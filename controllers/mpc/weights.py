@@ -55,6 +55,9 @@ def write_weights(
         * inputs.spread**2
     )
 
+    if prices.any() and not pull.any():
+        raise ValueError("Prices act through `target_weights`, so those cannot all be 0.")
+
     # Only ratios matter, so the largest weight becomes 1 and the penalties keep their rank.
     size, targeted = max(weights.max(), move_weights.max()) or 1.0, ~np.isnan(targets)
     tuning.output_weights[:], tuning.free[:, 0] = weights / size, free

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog, minimize
 
-from mpcrbf import Scenario
+from mpcrbf import Fault, Scenario
 from mpcrbf.controllers import MPC
 from mpcrbf.plants import ShellColumn, WilliamsOtto
 
@@ -132,6 +132,55 @@ def test_a_ratio_takes_a_setpoint_and_is_scored(linear_plant):
     assert results["mpc"].u[-1] == pytest.approx([1.5, 0.5], abs=1e-4)
     assert results.scores["mpc"]["offset[ratio]"] < 1e-3
     assert results.to_frame().loc["mpc"]["ratio"].iloc[-1] == pytest.approx(3, abs=1e-3)
+
+
+def test_a_convex_price_reaches_its_closed_form(two_fuels):
+    wear = {"wear": lambda v: v.u1**2 + 3 * v.u2**2}
+    run = one_run(two_fuels, MPC(two_fuels, derived=wear, prices={"wear": 1}), {"y1": 3.5}, 100)
+    assert run.u[-1] == pytest.approx([1.5, 1], abs=2e-3)
+
+
+def test_a_light_setpoint_and_a_small_price_both_count(linear_plant):
+    plant = linear_plant(0.7 * np.eye(2), [[0.3, 0.3, 0.3, 0], [0, 0, 0, 0.3]], limits=(0, 2))
+    mpc = MPC(plant, weights={"y2": 1e-5}, prices={"u1": 2, "u2": 1, "u3": 1e3, "u4": 1e3})
+    assert one_run(plant, mpc, {"y1": 3, "y2": 1}, 150).u[-1] == pytest.approx(
+        [1, 2, 0, 1], abs=1e-3
+    )
+
+
+def test_a_priced_level_is_filled_to_its_limit(linear_plant):
+    plant = linear_plant(1, 0.05, limits=(-1, 1))
+    run = one_run(plant, MPC(plant, prices={"y1": -1}, limits={"y1": (-1, 1)}), {}, 400)
+    assert 0.99 < run.y[-1, 0] <= run.y.max() <= 1
+
+
+def test_prices_wait_while_an_output_that_they_could_harm_is_out_of_service(two_fuels):
+    mpc = MPC(
+        two_fuels,
+        prices={"u1": 1, "u2": 3},
+        oracle=False,
+        patience=3,
+        on_failure=lambda s: s.rejected,
+    )
+    run = one_run(two_fuels, mpc, {"y1": 3}, 120, faults=[Fault("missing", 70, np.inf)])
+    assert run.statuses[-1].out_of_service == ("y1",)
+    assert run.y[-1] == pytest.approx(3, abs=1e-3)
+
+
+@pytest.mark.parametrize("limits", [{}, {"ratio": (None, 1)}])
+@pytest.mark.parametrize("u1", [0, 1])
+def test_a_ratio_may_start_at_its_pole(two_fuels, limits, u1):
+    plant = two_fuels.replace(u1=u1)
+    mpc = MPC(plant, derived={"ratio": lambda v: v.u1 / v.u2}, limits=limits)
+    run = one_run(plant, mpc, {"y1": 3}, 40)
+    assert not any(status.solve_failed for status in run.statuses)
+    assert run.y[-1] == pytest.approx(3, abs=1e-3)
+    assert not limits or (run.u[2:, 0] <= run.u[2:, 1]).all()
+
+
+def test_replacing_the_formulas_drops_their_weights(two_fuels):
+    mpc = MPC(two_fuels, derived=TOTAL, weights={"y1": 7}).replace(derived=None)
+    assert mpc.settings["weights"] == {"y1": 7}
 
 
 def test_a_derived_profit_with_an_output_in_it_reaches_its_closed_form(two_fuels):

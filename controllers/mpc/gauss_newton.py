@@ -16,7 +16,7 @@ from .quadratic import solve_linearised
 MOST_ITERATIONS = 20
 BACKTRACKS, SHORTENING = 4, 0.37
 """So the shortest step that is tried is a twentieth."""
-BEST_CONTRACTION = 0.1
+BEST_CONTRACTION = 0.3
 """However well the last iterations went, the next step is expected to be this share of the last."""
 SHORTEST_ROUGH_STEP = 0.1
 """In spreads."""

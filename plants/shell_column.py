@@ -24,7 +24,7 @@ class ShellColumn(LaggedResponses):
     dt = 4.0
     time_unit = "min"
     inputs = tuple(Signal(name, limits=(-0.5, 0.5)) for name in DRIVERS[:3])
-    outputs = tuple(Signal(name, noise=0.02) for name in ROWS)
+    outputs = tuple(Signal(name, noise=0.025) for name in ROWS)
     parameters = tuple(Signal(name, limits=(-0.5, 0.5)) for name in DRIVERS[3:])
     responses = tuple(
         (output, driver, *response)

@@ -6,14 +6,12 @@ import casadi as ca
 import numpy as np
 
 from mpcrbf.codegen.buffers import Buffers, Scalar, state
-from mpcrbf.codegen.expressions import clip, first_columns, later_columns
+from mpcrbf.codegen.expressions import first_columns, later_columns
 from mpcrbf.codegen.kernel import Kernels
 from mpcrbf.codegen.statements import Assign, Body, Results, When, With, on_matrices
 from mpcrbf.core.controller import Trace
-from mpcrbf.core.system import Equations
 from mpcrbf.core.types import Array, Expr
 from mpcrbf.estimation.filter import KalmanFilter
-from mpcrbf.estimation.kalman import noise_packing
 from mpcrbf.models.dynamics import Dynamics
 
 from ..back_off import BackOff
@@ -31,9 +29,6 @@ from .weights import write_weights
 
 GRADIENT_SHARE = 0.1
 """Of the tolerance: the gradient that a linearised problem may be left with."""
-ROW_TOLERANCES = 1e-8, 1e-5
-"""How closely limits are met, in spreads. Between these it is the quietest sensor's variance, which
-is far below its noise. Limits at neighbouring samples have a high gain to the first move."""
 
 
 class MPCBuffers(Buffers):
@@ -91,6 +86,7 @@ class MPCLaw(Law):
     def decide(self) -> Body:
         layout, model = self._layout, self._layout.model
         solve = [
+            _effort,
             *optimise(model),
             *(try_other_starts(model) if self._curved else ()),
             *conclude(layout),
@@ -131,8 +127,7 @@ class MPCLaw(Law):
 
     def _pose(self) -> Body:
         moves = With(_planned_moves, self._layout.problem, self._back_off.steps)
-        effort = With(_effort, self._layout.equations)
-        return [effort, *self._back_off.statements(moves), *pose(self._layout)]
+        return [*self._back_off.statements(moves), *pose(self._layout)]
 
     def _new_ipopt(self, buffers: Sequence[Buffers]) -> tuple[Ipopt, Kernels]:
         layout, ipopt = self._layout, Ipopt(self._layout.problem)
@@ -143,13 +138,8 @@ class MPCLaw(Law):
         )
 
 
-def _effort(equations: Equations, tolerance: Expr, noise: Expr) -> Results:
-    variance = ca.mmin(noise_packing(equations).split(noise).sensor)
-    return {
-        "iterations": MOST_ITERATIONS,
-        "gradient_tolerance": GRADIENT_SHARE * tolerance,
-        "row_tolerance": clip(variance, *ROW_TOLERANCES),
-    }
+def _effort(tolerance: Expr) -> Results:
+    return {"iterations": MOST_ITERATIONS, "gradient_tolerance": GRADIENT_SHARE * tolerance}
 
 
 @on_matrices

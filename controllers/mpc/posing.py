@@ -37,6 +37,7 @@ class TuningBuffers(Buffers):
     wariness: Scalar = parameter()
     penalties: Array = parameter("tracked")
     tolerance: Scalar = parameter()
+    row_tolerance: Scalar = parameter()
     steady_plan: Array = state("signals")
     """The best steady state. It stays zero with no prices or targets."""
     early_outputs: Array = scratch("lead", "outputs")

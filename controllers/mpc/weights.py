@@ -21,6 +21,9 @@ PENALTY, PENALTY_PER_RANK = 1e3, 30.0
 which with weights of at most 1 is of the order of the horizon."""
 HARD_RANKS = 2
 """How far a limit on inputs alone outranks any other. The limiter then makes it exact."""
+ROW_TOLERANCE, EXACT_ROW_TOLERANCE = 1e-5, 5e-10
+"""How closely limits are met, in spreads: far below any noise, since limits at neighbouring samples
+have a high gain to the first move. The second, for `Dynamics.exact`, takes twice the work."""
 LINEAR_WARINESS = 0.1
 """Against 1 for a curved model. A small test gives a linear one, which must serve beyond it."""
 
@@ -70,6 +73,7 @@ def write_weights(
     wariness = LINEAR_WARINESS if dynamics.linear else 1.0
     tuning.wariness.value = wariness * (bool(settings.wary) and dynamics.learned)
     tuning.tolerance.value = float(settings.tolerance)
+    tuning.row_tolerance.value = EXACT_ROW_TOLERANCE if dynamics.exact else ROW_TOLERANCE
     of_moves = np.zeros(len(inputs))
     economics.prices[:] = np.insert(_largest_as_one(prices * signals.spread), len(inputs), of_moves)
     economics.targets[:] = np.nan_to_num(inputs.scale(targets))

@@ -12,6 +12,7 @@ to the next. Scratch is written in a step before it is read. Everything starts a
 """
 
 import ctypes
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -71,20 +72,13 @@ class Buffers:
             delattr(cls, name)
 
     def __init__(self, **sizes: int) -> None:
-        declared = self.declarations.values()
-        needed = {d for each in declared for d in each.dimensions if isinstance(d, str)}
-        if needed != set(sizes):
-            raise TypeError(f"{type(self).__name__} takes the sizes {sorted(needed)}, not {sizes}.")
-        object.__setattr__(self, "vectors", {})
-        object.__setattr__(self, "arrays", {})
-        for role in Role:
-            shapes = {n: d.shape(sizes) for n, d in self.declarations.items() if d.role is role}
-            rest = self.vectors[role] = np.zeros(sum(map(math.prod, shapes.values())))
-            for name, shape in shapes.items():
-                self.arrays[name], rest = np.split(rest, [math.prod(shape)])
-                flat = self.arrays[name]
-                buffer = flat.reshape(shape) if shape else Scalar.from_buffer(flat.data)
-                object.__setattr__(self, name, buffer)
+        lengths, places = _layout(type(self), **sizes)  # type: ignore[arg-type]
+        vectors = {role: np.zeros(length) for role, length in lengths.items()}
+        arrays = {name: vectors[role][at] for name, role, at, _ in places}
+        vars(self).update(vectors=vectors, arrays=arrays)
+        for name, _, _, shape in places:
+            flat = arrays[name]
+            vars(self)[name] = flat.reshape(shape) if shape else Scalar.from_buffer(flat.data)
 
     def __setattr__(self, name: str, value: object) -> None:
         # `buffers.x += 1` changes x in place, and then assigns it to itself.
@@ -94,6 +88,23 @@ class Buffers:
             )
         if value is not getattr(self, name):
             raise AttributeError(f"Write into {name!r}, with [:] or .value. It cannot be replaced.")
+
+
+@functools.lru_cache(maxsize=1024)
+def _layout(
+    kind: type[Buffers], /, **sizes: int
+) -> tuple[dict[Role, int], list[tuple[str, Role, slice, tuple[int, ...]]]]:
+    """The length of each role's vector, and where each buffer stands in it."""
+    declared = kind.declarations
+    needed = {d for each in declared.values() for d in each.dimensions if isinstance(d, str)}
+    if needed != set(sizes):
+        raise TypeError(f"{kind.__name__} takes the sizes {sorted(needed)}, not {sizes}.")
+    lengths, places = dict.fromkeys(Role, 0), []
+    for name, each in declared.items():
+        start, shape = lengths[each.role], each.shape(sizes)
+        lengths[each.role] += math.prod(shape)
+        places.append((name, each.role, slice(start, lengths[each.role]), shape))
+    return lengths, places
 
 
 def snapshot(buffers: Sequence[Buffers]) -> list[Array]:

@@ -44,12 +44,15 @@ def compiler_command() -> tuple[str, ...]:
     """The C compiler to use; empty if there is none, it is switched off, or it has failed."""
     if os.environ.get("MPCRBF_COMPILE") == "0":
         return ()
-    chosen = os.environ.get("CC", "")
-    if chosen:
-        command = (chosen,) if shutil.which(chosen) else tuple(shlex.split(chosen))
-    else:
-        command = next(((name,) for name in ("cc", "gcc", "clang") if shutil.which(name)), ())
+    command = _found(os.environ.get("CC", ""), os.environ.get("PATH"))
     return () if command in _failed_compilers else command
+
+
+@functools.cache
+def _found(chosen: str, path: str | None) -> tuple[str, ...]:
+    if chosen:
+        return (chosen,) if shutil.which(chosen, path=path) else tuple(shlex.split(chosen))
+    return next(((name,) for name in ("cc", "gcc", "clang") if shutil.which(name, path=path)), ())
 
 
 def cache_folder() -> Path:

@@ -64,12 +64,11 @@ class Kernels:
         arrays, declared = _declared(buffers)
         bodies = tuple((name, tuple(body)) for name, body in procedures.items())
         self._library = _library(bodies, declared, interpreted=not compiler_command())
-        self._kernels = {
-            code.name(): Kernel(code, *([arrays[n] for n in names] for names in _names(code)))
-            for code in self._library.functions
-        }
-        self.compiled, self._steps = False, 0
-        self._switch_to(self._library.load())
+        loaded, self._kernels, self._steps = self._library.load(), {}, 0
+        for i, code in enumerate(self._library.functions):
+            arguments, results = ([arrays[n] for n in names] for names in _names(code))
+            self._kernels[code.name()] = Kernel(loaded[i] if loaded else code, arguments, results)
+        self.compiled = loaded is not None
 
     def __getitem__(self, name: str) -> Kernel:
         if name not in self._kernels:
@@ -129,6 +128,7 @@ def _library(
     return Library(functions)
 
 
+@functools.lru_cache(maxsize=256)
 def _names(function: ca.Function) -> tuple[list[str], list[str]]:
     arguments, results = signature(function)
     return [name for name, _ in arguments], [name.removeprefix(NEW) for name, _ in results]

@@ -44,6 +44,11 @@ class Dynamics(ABC):
         return False
 
     @property
+    def exact(self) -> bool:
+        """Whether its predictions and its sensors have no error at all."""
+        return False
+
+    @property
     def tested_inputs(self) -> Array:
         """The lows and highs, in their own units, between which it is safe to linearise."""
         return self.system.inputs.range

@@ -1,6 +1,7 @@
 """Plants given by their equations."""
 
 import functools
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
@@ -27,7 +28,6 @@ class TransitionBuffers(Buffers):
     x: Array = scratch("states")
     u: Array = scratch("inputs")
     p: Array = scratch("parameters")
-    after: Array = scratch("states")
     y: Array = scratch("outputs")
 
 
@@ -87,19 +87,24 @@ class EquationPlant(Plant):
         kernels = Kernels([buffers], transition=[code])
         transition = kernels["transition"]
 
+        state, inputs, parameters, y = buffers.x, buffers.u, buffers.p, buffers.y
+
         def step(x: Array, u: Array, p: Array) -> tuple[Array, Array]:
-            buffers.x[:], buffers.u[:], buffers.p[:] = x, u, p
+            if x is not state:
+                state[:] = x
+            # A failed run writes nothing, and this NaN is far quicker to ask than CasADi.
+            inputs[:], parameters[:], y[0] = u, p, math.nan
             if not kernels.compiled:
                 kernels.poll()
             try:
                 transition.run()
-                failed = transition.failed
+                failed = math.isnan(y[0]) and transition.failed
             except RuntimeError:
                 reraise_interrupt()
                 failed = True
             if failed:
                 raise PlantError("its equations could not be integrated: the state blew up")
-            return buffers.after, buffers.y
+            return state, y
 
         return step
 
@@ -217,7 +222,7 @@ def _transition(
         options = {"abstol": TOLERANCE, "reltol": TOLERANCE, "show_eval_warnings": False}
         integrate = ca.integrator("integrate", method, ode, 0, dt, options)
         after = integrate(x0=after / size, p=ca.vertcat(u, p))["xf"] * size
-    results = {"after": after, "y": output(after, p)}
+    results = {"x": after, "y": output(after, p)}
     return function("integrate", {"x": x, "u": u, "p": p}, results)
 
 

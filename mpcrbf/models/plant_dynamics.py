@@ -71,6 +71,10 @@ class PlantDynamics(Dynamics):
         return System(equations, theta, *groups, plant.dt, noise, plant.delay)
 
     @property
+    def exact(self) -> bool:
+        return not (self._plant.continuous or any(signal.noise for signal in self._plant.outputs))
+
+    @property
     def tested_inputs(self) -> Array:
         safe = dict(self._plant.safe_ranges)
         return np.array([safe.get(s.name, s.limits) for s in self._plant.inputs], dtype=float).T

@@ -44,7 +44,8 @@ def close_loop(plant: Plant, controller: Controller, conditions: Conditions) -> 
     wiring, samples = Wiring.of(controller, plant), len(conditions.noise)
     inputs, outputs = _selector(wiring.inputs), _selector(wiring.outputs)
     y_log, measured = np.empty((2, *conditions.noise.shape))
-    u_log, times = np.tile(plant.nominal_input, (samples, 1)), np.empty(samples)
+    u_log = np.tile(plant.nominal_input, (samples, 1))
+    times: list[float] = []
     setpoints = setpoints_for(controller, wiring, conditions)
     keywords = keywords_for(controller, plant, wiring, conditions).items()
     reveal, has_status = getattr(controller, "reveal", None), hasattr(controller, "status")
@@ -57,26 +58,26 @@ def close_loop(plant: Plant, controller: Controller, conditions: Conditions) -> 
     altered, can_be_told = False, takes(controller, "applied")
     x, y = plant.start()
     y = vector(y, names_of(plant.outputs), "The outputs from `start`")
-    rows = zip(y_log, measured, conditions.noise, u_log, conditions.parameters, strict=True)
+    rows = zip(conditions.noise, u_log, conditions.parameters, strict=True)
+    in_order = wiring.outputs == list(range(len(y)))
     with interruptible():
         controller.reset((y + conditions.noise[0])[outputs], plant.nominal_input[inputs])
         try:
-            for k, (true, reading, noise, u, p) in enumerate(rows):
+            for k, (noise, u, p) in enumerate(rows):
                 if not math.isfinite(sum(y.tolist())):
                     raise PlantError("an output is no longer finite")
-                true[:] = y
-                np.add(y, noise, out=reading)
+                y_log[k], reading = y, y + noise
                 if faults:
-                    _corrupt(faults, k, measured, controller)
+                    reading = _corrupted(faults, k, reading, measured, controller)
                 if reveal:
                     reveal(x, p)
                 extra = {name: at(k) for name, at in keywords} if keywords else {}
                 if altered and can_be_told:
                     extra["applied"] = u_log[k - 1, inputs].copy()
-                seen, setpoint = reading[outputs].copy(), setpoints(k)
+                seen, setpoint = reading if in_order else reading[outputs], setpoints(k)
                 started = perf_counter()
-                move = decide(seen, setpoint, **extra)
-                times[k] = perf_counter() - started
+                move = decide(seen, setpoint, **extra) if extra else decide(seen, setpoint)
+                times.append(perf_counter() - started)
                 u[inputs] = move if getattr(move, "shape", None) == shape else _shaped(move, shape)
                 altered = valves.alter(k, u)
                 statuses.append(controller.status if has_status else FINE)
@@ -96,10 +97,10 @@ def close_loop(plant: Plant, controller: Controller, conditions: Conditions) -> 
     return Run(
         controller,
         y_log[:done],
-        measured[:done],
+        measured[:done] if faults else y_log[:done] + conditions.noise[:done],
         u_log[:done],
         statuses,
-        times[:done],
+        np.array(times[:done]),
         failure,
         logged,
         valves.overruled,
@@ -135,10 +136,14 @@ def outside(values: Array, limits: Array) -> Mask:
     return result
 
 
-def _corrupt(faults: Injected, k: int, measured: Array, controller: Controller) -> None:
-    measured[k] = np.where(faults.frozen[k], measured[k - 1], measured[k] + faults.added[k])
+def _corrupted(
+    faults: Injected, k: int, reading: Array, measured: Array, controller: Controller
+) -> Array:
+    """The reading as the faults leave it, which is also logged in `measured`."""
+    measured[k] = np.where(faults.frozen[k], measured[k - 1], reading + faults.added[k])
     if faults.failing[k] and (fail := getattr(controller, "fail_next", None)):
         fail()
+    return np.array(measured[k])
 
 
 def _when(plant: Plant, sample: int) -> str:

@@ -1,4 +1,5 @@
 import os
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from mpcrbf.plants import CoolantCSTR, VanDeVusse
 
 os.environ["MPLBACKEND"] = "agg"
 os.environ["MPCRBF_COMPILE"] = "0"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for the workers, which already fill the cores
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
 
@@ -41,13 +43,29 @@ def cstr_data():
 
 
 @pytest.fixture(scope="session")
-def cstr_model(cstr_data):
-    return identify(cstr_data)
+def once(tmp_path_factory, worker_id):
+    """Makes a slow object, unless another worker of this run already has."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = folder if worker_id == "master" else folder.parent
+
+    def made(name, make):
+        if not (path := folder / f"{name}.pickle").exists():
+            (own := folder / f"{name}.{worker_id}").write_bytes(pickle.dumps(make()))
+            own.replace(path)
+        return pickle.loads(path.read_bytes())
+
+    return made
 
 
 @pytest.fixture(scope="session")
-def vusse_model():
-    return identify(excite(VanDeVusse(), 4000, seed=0), lags=3, populations=8, delays=0, lead=False)
+def cstr_model(once, cstr_data):
+    return once("cstr", lambda: identify(cstr_data))
+
+
+@pytest.fixture(scope="session")
+def vusse_model(once):
+    structure = {"lags": 3, "populations": 8, "delays": 0, "lead": False}
+    return once("vusse", lambda: identify(excite(VanDeVusse(), 4000, seed=0), **structure))
 
 
 @pytest.fixture(scope="session")

@@ -142,8 +142,9 @@ def test_a_failed_sensor_does_little_more_harm_than_holding(pair, reading, when,
     ("kind", "sensor"),
     [("mpc", "by exception"), ("mpc", "coarse"), ("inversion", "rounded"), ("pid", "by exception")],
 )
-def test_a_healthy_sensor_raises_nothing_in_100_000_steps(kind, sensor):
+def test_a_healthy_sensor_raises_nothing_in_100_000_steps(kind, sensor, compiling):
     controller, loop = copy.deepcopy(made(kind, sensor)), Loop(sensor, 3)
+    controller.compile()
     controller.reset([50], [50])
     rejected = 0
     for k in range(100_000):

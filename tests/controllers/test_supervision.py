@@ -17,7 +17,8 @@ def lag(arx_data):
     """Makes each kind of controller for y+ = 0.9 y + 0.1 u, tested with u from -1 to 1."""
     data = arx_data([0, 0.1], [1, -0.9], hold=25)
     model = identify(data, populations=1)
-    return lambda kind, **settings: kind(data if kind is NetworkController else model, **settings)
+    made = {kind: kind(data if kind is NetworkController else model) for kind in KINDS}
+    return lambda kind, **new: made[kind].replace(**new) if new else copy.deepcopy(made[kind])
 
 
 def statuses(controller, target=0.2, gain=1.0, delay=0, load=0.0):

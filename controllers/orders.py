@@ -56,7 +56,8 @@ class Orders:
         self._require_kept(settings.limits or ())
         self._stated = np.hstack([np.where(stated.defaults, np.nan, stated.inputs), stated.zones])
         own.default_range[:], own.stated_rates[:] = stated.inputs, stated.rates
-        self.write_limits(None)
+        self._written: StepLimits | None = None
+        self.write_limits({})
 
     def write_setpoints(self, setpoint: Setpoint) -> None:
         if setpoint is None:
@@ -75,8 +76,10 @@ class Orders:
             _fill(column, path)
         self.buffers.setpoints[:] = table
 
-    def write_limits(self, limits: StepLimits | None) -> None:
+    def write_limits(self, limits: StepLimits) -> None:
         """In place of the settings' own, for the sides that are given."""
+        if self._plain_limits(limits) and limits == self._written:
+            return
         own, names = self.buffers, self._inputs.names + self.tracked
         table = np.repeat(self._stated[:, None], len(own.lows), axis=1)
         for name, limit in by_name(limits, "limits").items():
@@ -96,10 +99,17 @@ class Orders:
                     f"controller's own for a side that is None, not {limit!r}."
                 )
         own.lows[:], own.highs[:] = table
+        self._written = dict(limits) if self._plain_limits(limits) else None
 
     def write_disturbances(self, disturbance: Any) -> Array:
         """Keep any forecast, and return the present values, which have yet to be believed."""
         names, forecast = self._disturbances, self.buffers.forecast
+        if (
+            type(disturbance) is np.ndarray
+            and disturbance.shape == (len(names),)
+            and not self._forecasting
+        ):
+            return disturbance
         if disturbance is None and names:
             raise ValueError(f"Pass `disturbance`, with values for {list(names)}.")
         if not (paths := _forecasts(disturbance, names)):
@@ -122,6 +132,14 @@ class Orders:
             type(setpoint) is dict
             and setpoint.keys() <= self._known
             and all(isinstance(v, float) and math.isfinite(v) for v in setpoint.values())
+        )
+
+    @staticmethod
+    def _plain_limits(limits: StepLimits) -> bool:
+        """Whether they hold no sequence, so that equal ones need not be written again."""
+        return type(limits) is dict and all(
+            type(pair) is tuple and all(side is None or type(side) is float for side in pair)
+            for pair in limits.values()
         )
 
     def _require_kept(self, limited: Any) -> None:

@@ -50,7 +50,6 @@ class Supervisor:
     def configure(self, settings: Settings) -> None:
         self._orders.configure(settings)
         self._own.patience.value, self._on_failure = settings.patience, settings.on_failure
-        self._limits: StepLimits | None = None
         self._usual = False
         if (body := policy.step(self.estimator, self.law)) != self._step_body:
             reset = policy.reset(self.estimator, self.law)
@@ -149,9 +148,8 @@ class Supervisor:
     ) -> None:
         """All that the usual step can do without: the optional signals, and the compiler."""
         estimator, drivers, inputs = self.estimator, self._drivers, self.estimator.inputs.names
-        if limits is not None or self._limits is not None:
-            self._orders.write_limits(limits)
-            self._limits = limits
+        self._usual = False  # even if a check below raises
+        self._orders.write_limits({} if limits is None else limits)
         if estimator.disturbances or (
             disturbance is not None and not estimator.ignores_disturbances
         ):

@@ -51,6 +51,8 @@ class MPC(Predictive[MPCSettings, MPCLaw]):
     patience           bad steps in a row before `on_failure(status)` is called, or an error raised
     """
 
+    takes_forecasts = True
+
     def __init__(
         self,
         model: Subject,

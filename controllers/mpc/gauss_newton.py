@@ -5,7 +5,7 @@ import math
 import casadi as ca
 
 from mpcrbf.codegen.buffers import Buffers, Scalar, state
-from mpcrbf.codegen.expressions import clip, finite
+from mpcrbf.codegen.expressions import any_of, clip, finite
 from mpcrbf.codegen.statements import Along, Assign, Body, Results, When, While, With, on_matrices
 from mpcrbf.core.types import Array, Expr
 
@@ -66,11 +66,9 @@ def optimise(model: Linearised) -> Body:
     # A search that finds nothing better is at a kink or a minimum, and its start is the answer.
     # If its direction was only rough, though, that start is solved for properly first.
     back = Assign(plan="start", planned_states="start_states", contraction=1)
-    stop = When("shortening", back, otherwise=[TAKE_NOMINAL, Assign(unconverged=1)])
+    stop = When("shortening", back, otherwise=[TAKE_NOMINAL])
     retry = When("shortening", back, Assign(rough_from=math.inf), roll_out)
-    iterate = When(
-        "go_on", retry, *solve, _note_contraction, _assess, otherwise=[stop, Assign(improving=0)]
-    )
+    iterate = When("go_on", retry, *solve, _note_contraction, _assess, otherwise=[stop, _end])
     return [
         _allow_rough,
         roll_out,
@@ -124,6 +122,11 @@ def _shorten(
         "planned_states": start_states + SHORTENING * (planned_states - start_states),
         "share": SHORTENING * share,
     }
+
+
+def _end(shortening: Expr, qp_open: Expr, rough: Expr) -> Results:
+    """Only a search that fails along a well-solved direction shows that nothing is left to gain."""
+    return {"improving": 0, "unconverged": any_of(1 - shortening, qp_open, rough)}
 
 
 def _count(iterations: Expr, shortening: Expr, rough: Expr) -> Results:

@@ -52,10 +52,8 @@ class MPCLaw(Law):
             tracked=problem.tracked,
             **sizes,
         )
-        self._economics, self._plan = (
-            EconomicBuffers(rows=problem.row_count, **sizes),
-            plan_buffers(layout.model),
-        )
+        self._economics = EconomicBuffers(rows=problem.row_count, **sizes)
+        self._plan = plan_buffers(layout.model)
         self._back_off = BackOff(dynamics, estimator, self.steps)
         self.buffers += [MPCBuffers(), self._tuning, self._economics, self._plan]
         self.buffers += [MultistartBuffers(tracked=problem.tracked), self._back_off.buffers]
@@ -73,10 +71,8 @@ class MPCLaw(Law):
             self._economics,
         )
         self._back_off.configure(settings)
-        self._economic, self._by_ipopt = (
-            bool(settings.prices or settings.targets),
-            settings.solver == "ipopt",
-        )
+        self._economic = bool(settings.prices or settings.targets)
+        self._by_ipopt = settings.solver == "ipopt"
 
     def reset(self) -> Body:
         return [Assign(plan_is_stale=1, steady_plan=0, steps_off_setpoint=0, starts_left=0)]
@@ -85,6 +81,7 @@ class MPCLaw(Law):
 
     def decide(self) -> Body:
         layout, model = self._layout, self._layout.model
+        aim = aim_at_steady_state(layout, self._curved) if self._economic else ()
         solve = [
             _effort,
             *optimise(model),
@@ -94,11 +91,7 @@ class MPCLaw(Law):
         return [
             When("plan_is_stale", FORGET, otherwise=[_shift]),
             *self._pose(),
-            *(
-                aim_at_steady_state(layout, self._curved)
-                if self._economic
-                else [Assign(steady_plan=0)]
-            ),
+            *(aim or [Assign(steady_plan=0)]),
             Assign(plan_is_stale=0),
             *([Assign(solved=0)] if self._by_ipopt else solve),
         ]

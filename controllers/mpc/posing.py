@@ -52,6 +52,7 @@ def pose(layout: Layout) -> Body:
     predict = Along(With(_predict, layout), lead, "forecast", x_ahead="x_ahead")
     return [
         With(_present, layout),
+        _heed_forecasts,
         *(
             [predict, With(_later, lead)]
             if lead
@@ -91,9 +92,13 @@ def _present(
     }
 
 
-def _disturbances(forecast: Expr, d: Expr, idle: Expr, d_scaling: Expr) -> Expr:
-    in_service = 1 - idle[idle.numel() - d.numel() : idle.numel(), 0]
-    return scaled(ca.if_else(finite(forecast) * in_service, forecast, d), d_scaling)
+def _heed_forecasts(d: Expr, idle: Expr, rejected: Expr) -> Results:
+    """Not that of a disturbance that is out of service, or whose present value was not believed."""
+    return {"heeded": (idle + rejected == 0)[idle.numel() - d.numel() : idle.numel(), 0]}
+
+
+def _disturbances(forecast: Expr, d: Expr, heeded: Expr, d_scaling: Expr) -> Expr:
+    return scaled(ca.if_else(finite(forecast) * heeded, forecast, d), d_scaling)
 
 
 def _predict(
@@ -101,12 +106,12 @@ def _predict(
     x_ahead: Expr,
     forecast: Expr,
     d: Expr,
-    idle: Expr,
+    heeded: Expr,
     d_scaling: Expr,
     b: Expr,
     theta: Expr,
 ) -> Results:
-    equations, d = layout.equations, _disturbances(forecast, d, idle, d_scaling)
+    equations, d = layout.equations, _disturbances(forecast, d, heeded, d_scaling)
     x = equations.step(x_ahead, x_ahead[-equations.inputs :], d, b, theta)
     return {"x_ahead": x, "early_outputs": equations.output(x, d, theta)}
 
@@ -152,6 +157,7 @@ def _stage(
     derived_spreading: Expr,
     to_scaled: Expr,
     row_tolerance: Expr,
+    heeded: Expr,
     d: Expr,
     d_scaling: Expr,
 ) -> Results:
@@ -192,8 +198,8 @@ def _stage(
         low=ca.vertcat(low, rates[:, 0], zones[:, 0] + margin),
         high=ca.vertcat(high, rates[:, 1], zones[:, 1] - margin),
         margin=margin,
-        d=_disturbances(later_forecast, d, idle, d_scaling),
-        d_at_move=_disturbances(forecast, d, idle, d_scaling),
+        d=_disturbances(later_forecast, d, heeded, d_scaling),
+        d_at_move=_disturbances(forecast, d, heeded, d_scaling),
     )
     sought = ca.horzcat(ca.if_else(y < least, y, least), ca.if_else(y > most, y, most))
     return {"reach": ca.horzcat(*nearest), "sought": sought, "stages": stages}

@@ -75,7 +75,11 @@ class Controller(ABC):
     disturbances: tuple[str, ...] = ()
     dt: float | None = None
     preview_steps = 0
-    """How many samples of the coming setpoints, limits and disturbances a scenario should pass."""
+    """How many samples of the coming setpoints and limits a scenario should pass."""
+    takes_forecasts = False
+    """Whether that goes for `disturbance`, which then has a row for each sample."""
+    keeps_output_limits = True
+    """If `step` takes `limits`: whether those of outputs should be among them."""
     keeps_applied = False
     """Whether each move carries on from `applied` in full, as a PID's does. `excite` then adds only
     the changes of its dither, which would otherwise pile up."""

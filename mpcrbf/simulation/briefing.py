@@ -39,11 +39,9 @@ def keywords_for(
     controller: Controller, plant: Plant, wiring: Wiring, conditions: Conditions
 ) -> dict[str, BySample]:
     """For `step`: only those that there is something to say about."""
-    found = (
-        {"disturbance": _disturbances(controller, wiring, conditions)}
-        if wiring.disturbances
-        else {}
-    )
+    found = {}
+    if wiring.disturbances:
+        found["disturbance"] = _disturbances(controller, wiring, conditions)
     if conditions.limits and takes(controller, "limits"):
         found["limits"] = _limits(controller, plant, wiring, conditions)
     return found
@@ -57,13 +55,10 @@ def takes(controller: Controller, keyword: str) -> bool:
 
 def _disturbances(controller: Controller, wiring: Wiring, conditions: Conditions) -> BySample:
     table = conditions.parameters[:, wiring.disturbances]
-    preview = _preview(controller) * takes(controller, "limits")  # as all that take forecasts do
+    if not (getattr(controller, "takes_forecasts", False) and (preview := _preview(controller))):
+        return lambda k: table[k].copy()
     return _when_changing(
-        list(table.T),
-        len(table),
-        preview,
-        lambda k: table[k].copy(),
-        lambda k: _ahead(table, k, preview),
+        list(table.T), len(table), preview, table.__getitem__, lambda k: _ahead(table, k, preview)
     )
 
 
@@ -86,24 +81,21 @@ def _limits(
         }
     told = [(*known[name], sides) for name, sides in conditions.limits.items() if name in known]
 
-    def between(first: int, steps: int) -> dict[str, Any]:
-        parts = {
-            name: [_ahead(side, first + late * (steps > 1), steps) for side in sides]
-            for name, late, sides in told
-        }
+    def steady(k: int) -> dict[str, Any]:
+        return {name: tuple(_stated(side[k].item()) for side in sides) for name, _, sides in told}
+
+    def coming(k: int) -> dict[str, Any]:
         return {
-            name: tuple(None if np.isnan(s).all() else s for s in sides)
-            for name, sides in parts.items()
+            name: tuple(_stated(_ahead(side, k + late, preview)) for side in sides)
+            for name, late, sides in told
         }
 
     columns, preview = [side for *_, sides in told for side in sides], _preview(controller)
-    return _when_changing(
-        columns,
-        len(conditions.setpoints),
-        preview,
-        lambda k: between(k, 1),
-        lambda k: between(k, preview),
-    )
+    return _when_changing(columns, len(conditions.setpoints), preview, steady, coming)
+
+
+def _stated(side: Array | float) -> Array | float | None:
+    return None if np.isnan(side).all() else side
 
 
 def _when_changing(

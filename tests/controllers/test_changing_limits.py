@@ -64,6 +64,14 @@ def test_sequences_in_a_users_loop_start_with_the_present_move(linear_plant, for
     np.testing.assert_allclose(np.hstack(mpc.plan), 2, atol=1e-4)
 
 
+def test_a_forecast_from_a_failed_sensor_is_not_believed(plant):
+    mpc = MPC(plant, oracle=False)
+    mpc.reset([0], [0])
+    for forecast in ([0, 0], [-999, -999]):
+        assert mpc.step([0], {"y1": 0}, disturbance={"d": forecast}) == pytest.approx([0])
+    assert mpc.status.rejected == ("d",)
+
+
 def test_across_a_dead_time_limits_and_forecasts_keep_their_samples():
     rng = np.random.default_rng(0)
     u, d = np.repeat(rng.uniform(-3, 3, (2, 200)), 2, axis=1)

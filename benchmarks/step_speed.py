@@ -19,6 +19,12 @@ from mpcrbf.plants import CoolantCSTR, VanDeVusse, from_control
 from mpcrbf.reporting.tables import shown
 
 SAMPLES, HOLD = 240, 30
+HORIZONS = {
+    "1x1": [(20, False), (20, True), (60, True), (120, True)],
+    "2x2": [(20, False), (20, True), (60, True)],
+    "8x8": [(60, True)],
+}
+"""Each with whether the outputs have limits."""
 
 
 def eight_loops():
@@ -74,11 +80,10 @@ def measure(size):
         identify(excite(plant, 4000)),
         tour(plant, ranges, 2 * HOLD if large else SAMPLES, HOLD),
     )
-    for horizon, own in (
-        [(60, limits)] if large else [(20, None), (20, limits), (60, limits), (120, limits)]
-    ):
+    for horizon, limited in HORIZONS[size]:
+        own = limits if limited else None
         mpc = MPC(model, horizon, limits=own, confidence=None, wary=False)
-        ours, peers = own_times(scenario(mpc)), (DoMPC(mpc), Fatrop(mpc))
+        ours, peers = own_times(scenario(mpc)), [DoMPC(mpc), *([] if large else [Fatrop(mpc)])]
         title = f"{size}, horizon {horizon}{', at a limit' if own else ''}"
         show(title, ours, *(peer_times(scenario(mpc), peer) for peer in peers))
         if horizon == 20 and own:

@@ -13,7 +13,6 @@ from mpcrbf.data.dataset import Dataset
 from mpcrbf.data.window import Window, complete
 from mpcrbf.estimation.estimator import Estimator
 from mpcrbf.estimation.readings import Readings
-from mpcrbf.identification.rough import effects_by_dead_time, rough_model
 from mpcrbf.networks.network import Network
 from mpcrbf.networks.rbf import RBF
 from mpcrbf.simulation.results import Results
@@ -96,6 +95,8 @@ class NetworkController(Supervised[NetworkSettings, NetworkLaw]):
 
 def _trained(data: Dataset | Results | Sequence[Results], settings: NetworkSettings) -> Policy:
     """Each example is a record, and the outputs that its inputs were meant to reach."""
+    from mpcrbf.identification.rough import rough_model  # slow to import, and MPC has no need
+
     lags, lookahead = settings.lags, settings.lookahead
     if isinstance(data, Dataset):
         _require_past_dead_time(data, lookahead)
@@ -120,6 +121,8 @@ def _trained(data: Dataset | Results | Sequence[Results], settings: NetworkSetti
 
 def _require_past_dead_time(data: Dataset, lookahead: int) -> None:
     """No input moves the outputs that soon, so the network would learn the test, not the plant."""
+    from mpcrbf.identification.rough import effects_by_dead_time
+
     effects = effects_by_dead_time(data, longest=min(LONGEST_DEAD_TIME, len(data) // 4))
     if effects.max() > max(CLEAR_EFFECT, 3 * effects[:lookahead].max()):
         raise ValueError(

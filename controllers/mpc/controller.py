@@ -12,7 +12,6 @@ from mpcrbf.estimation.estimator import Estimator
 from mpcrbf.estimation.oracle import Oracle
 from mpcrbf.models.model import Model
 from mpcrbf.models.subjects import Subject
-from mpcrbf.workbench.linear_baseline import linear_baseline
 
 from ..predictive import Predictive
 from ..settings import PATIENCE, ByName, Handler, Limits, RateLimits, ranges_around
@@ -178,4 +177,6 @@ class LinearMPC(MPC):
     """`MPC` on the best linear model of a model's data, or of a test on a plant."""
 
     def __init__(self, model: Model | Plant, **settings: Any) -> None:
+        from mpcrbf.workbench.linear_baseline import linear_baseline  # which is slow to import
+
         super().__init__(linear_baseline(model), **settings)

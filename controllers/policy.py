@@ -19,6 +19,8 @@ from .drivers import FORGIVE, check_drivers
 from .law import Law
 from .limits import limiter, limits_in_force
 
+NOTHING_TO_REPORT = Assign(giving_way=0, unconverged=0, used_fallback=0)
+
 
 class PolicyBuffers(Buffers):
     patience: Scalar = parameter()
@@ -75,7 +77,7 @@ def step(estimator: Estimator, law: Law) -> Body:
 def settle(estimator: Estimator, law: Law) -> Body:
     """Send the law's move, or hold the input if there is none."""
     recover = (
-        Assign(giving_way=0, unconverged=0, used_fallback=0),
+        NOTHING_TO_REPORT,
         *law.recover(),
         *estimator.recover(),
     )
@@ -98,14 +100,14 @@ def _send(law: Law) -> Body:
 
 
 def _try_to_start(estimator: Estimator, law: Law) -> Body:
-    afresh = Assign(giving_way=0, unconverged=0, used_fallback=0, failed_solves=0, inject_failure=0)
+    afresh = NOTHING_TO_REPORT, Assign(failed_solves=0, inject_failure=0)
     parts = (
         *start.reset_estimator(estimator),
         Assign(y="start_outputs"),
         *law.reset(),
         monitor.reset,
     )
-    return [start.offer_readings, When("starting", *parts, afresh, Assign(started=1))]
+    return [start.offer_readings, When("starting", *parts, *afresh, Assign(started=1))]
 
 
 def _allow_learning(started: Expr, doubtful_steps: Expr) -> Results:

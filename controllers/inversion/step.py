@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import casadi as ca
 
-from mpcrbf.codegen.expressions import clip, finite, function, jacobian, scaled
+from mpcrbf.codegen.expressions import clip, finite, function, jacobian, scaled, unscaled
 from mpcrbf.codegen.packing import Packing
 from mpcrbf.codegen.statements import Results
 from mpcrbf.core.system import Equations
@@ -91,9 +91,9 @@ def inversion_step(shape: Shape) -> ca.Function:
     step = _Step(shape)
     candidates, logs = step.candidates()
     choice = step.mean(candidates, logs) if shape.by_mean else step.best(candidates, logs)
-    t, (centre, spread) = step.tuning, ca.horzsplit(step.arguments["u_scaling"])
+    t = step.tuning
     results = {
-        "wanted": choice.u * spread + centre,
+        "wanted": unscaled(choice.u, step.arguments["u_scaling"]),
         "solved": choice.cost < ca.inf,
         "giving_way": ca.fabs(choice.y - clip(choice.y, t.y_low, t.y_high)) > GIVES_WAY,
     }

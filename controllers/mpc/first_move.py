@@ -46,9 +46,7 @@ def _note_pressure(multipliers: Expr, violation: Expr) -> Results:
 def _passed(problem: Problem, passed: Expr, plan: Expr, stages: Expr) -> Results:
     stage = problem.stage.split(stages)
     violation = problem.violation(problem.signals.split(plan), stage)[: problem.tracked]
-    soft = 1 - ca.DM(
-        [False] * problem.outputs + list(problem.derived.hard)
-    )  # the limiter has the rest
+    soft = 1 - ca.DM(problem.derived.hard_among_tracked)  # the limiter has the rest
     return {"passed": passed + soft * (violation > stage.margin + GIVES_WAY)}
 
 

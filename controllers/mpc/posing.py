@@ -164,7 +164,7 @@ def _stage(
     """`reach` is the range that the inputs can be in, and `sought` that of the references yet."""
     inputs, outputs = problem.inputs, problem.outputs
     at_move, later = ca.horzcat(lows, highs), ca.horzcat(later_lows, later_highs)
-    hard = [False] * outputs + list(problem.derived.hard)
+    hard = problem.derived.hard_among_tracked
     zones = ca.vcat(
         [(at_move if is_hard else later)[inputs + i, :] for i, is_hard in enumerate(hard)]
     )

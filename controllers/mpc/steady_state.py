@@ -167,9 +167,10 @@ def _pose(
     stage, shared = problem.stage.split(end_stage), problem.context.split(context)
     low, high, price = (problem.signals.split(rows) for rows in (stage.low, stage.high, prices))
     pull = _pull(steady, stage, shared, shadow_prices)
+    here = pull(end_inputs, steady_terms)
     curvature = ca.vcat(
         [
-            ca.norm_1(pull(u, terms) - pull(end_inputs, steady_terms)) / ca.norm_2(u - end_inputs)
+            ca.norm_1(pull(u, terms) - here) / ca.norm_2(u - end_inputs)
             for u, terms in zip(*map(ca.horzsplit, (probed_inputs, probed_terms)), strict=True)
         ]
     )

@@ -44,7 +44,7 @@ def write_weights(
     )
     weights = settings.output_weights(tracked) * tracked.spread**2
     move_weights = settings.input_move_weights(inputs) * inputs.spread**2
-    ranks, hard = settings.ranks(tracked), np.array([False] * len(outputs) + list(derived.hard))
+    ranks, hard = settings.ranks(tracked), derived.hard_among_tracked
     signals = SignalGroup.joined(inputs, tracked)
     prices = numbers_by_name(
         settings.prices, signals.names, 0 * signals.spread, "prices", least=-np.inf

@@ -56,6 +56,11 @@ class Derived:
         """Which are known exactly once the inputs are chosen, so that their limits are hard."""
         return tuple(not row.any() for row in self.reads_outputs)
 
+    @property
+    def hard_among_tracked(self) -> list[bool]:
+        """The same for the outputs, which are soft, and then these."""
+        return [False] * self.reads_outputs.shape[1] + list(self.hard)
+
     def along(self, u: Array, y: Array, d: Array) -> Array:
         """A row for each row of the signals."""
         if not (self.names and len(u)):

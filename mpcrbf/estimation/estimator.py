@@ -43,11 +43,11 @@ class Sample(Buffers):
     """Each holds the centres, then the spreads."""
 
 
-def scaled_symbol(name: str, size: int, like: str = "") -> tuple[dict[str, Expr], Expr]:
+def scaled_symbol(name: str, size: int) -> tuple[dict[str, Expr], Expr]:
     """A function's arguments for one signal of the `Sample`, and that signal scaled. Its
-    scaling is that of the group that it is `like`, by default the first letter of its name."""
+    scaling is that of the group that the first letter of its name stands for."""
     value, scaling = ca.SX.sym(name, size), ca.SX.sym("scaling", size, 2)
-    arguments = {name: value, f"{like or name[0]}_scaling": scaling}
+    arguments = {name: value, f"{name[0]}_scaling": scaling}
     return arguments, scaled(value, scaling)
 
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from mpcrbf.codegen.buffers import Buffers, Scalar, scratch, state
+from mpcrbf.codegen.buffers import Buffers, Role, Scalar, parameter, scratch, state
 from mpcrbf.codegen.statements import Body
 from mpcrbf.core.controller import Trace
 from mpcrbf.core.derived import Derived
@@ -24,6 +24,13 @@ class Decision(Buffers):
     used_fallback: Scalar = state()
 
 
+class Weights(Buffers):
+    """In the signals' own units. The step scales them, so exported C can change them too."""
+
+    stated_weights: Array = parameter("tracked")
+    stated_move_weights: Array = parameter("inputs")
+
+
 class Law(ABC):
     """Turns the estimate into the next inputs, by the statements that it gives. A subclass gives
     `decide`, and adds whatever it remembers to `buffers`."""
@@ -31,6 +38,9 @@ class Law(ABC):
     keeps_output_limits = False
     """If not, a limit on an output is refused."""
     has_fallback = False
+    weights: Weights | None = None
+    prices: Array | None = None
+    """If it heeds any: the buffer `stated_prices`, of the inputs and then the tracked signals."""
     steps = 1
     """How many rows of setpoints, limits and forecasts it reads."""
 
@@ -59,6 +69,13 @@ class Law(ABC):
 
     def fall_back(self, buffers: Sequence[Buffers]) -> None:  # noqa: B027
         """With `has_fallback`: try in Python what `decide` could not, and write the `decision`."""
+
+    def require_exportable(self) -> None:  # noqa: B027
+        """Raise a ValueError if `decide` needs Python."""
+
+    def signal_memory(self) -> list[Array]:
+        """See `Controller.signal_memory`."""
+        return [own.vectors[Role.STATE] for own in self.buffers if own is not self.decision]
 
     def traces(self) -> dict[str, Trace]:
         return {}

@@ -13,7 +13,7 @@ import casadi as ca
 import numpy as np
 
 from mpcrbf.codegen.buffers import Buffers, state
-from mpcrbf.codegen.expressions import any_of, scaled
+from mpcrbf.codegen.expressions import scaled
 from mpcrbf.codegen.packing import Packing
 from mpcrbf.codegen.statements import Results
 from mpcrbf.core.types import Array, Expr
@@ -120,11 +120,6 @@ def watch(
     share = past.surprise_share + SURPRISE_RATE * (evidence - past.surprise_share)
     surprising = share > ca.if_else(past.surprising, SURPRISE_CLEARS, SURPRISE_RAISES)
 
-    findings = {
-        "outside_limits": ca.vertcat(outside, uncoupled),
-        "saturated": at_limit * ca.mmax(error > SHORT_OF_SETPOINT),
-        "mismatch": ca.logic_or(surprising, steps_astray > dead_time + LASTING_STEPS),
-    }
     course = packing.pack(
         setpoint=setpoint,
         least_error=ca.if_else(worse, allowed, error),
@@ -135,4 +130,9 @@ def watch(
         surprise_share=share,
         surprising=surprising,
     )
-    return findings | {"any_finding": any_of(*findings.values()), "course": course}
+    return {
+        "outside_limits": ca.vertcat(outside, uncoupled),
+        "saturated": at_limit * ca.mmax(error > SHORT_OF_SETPOINT),
+        "mismatch": ca.logic_or(surprising, steps_astray > dead_time + LASTING_STEPS),
+        "course": course,
+    }

@@ -57,7 +57,7 @@ class NetworkController(Supervised[NetworkSettings, NetworkLaw]):
 
     def __init__(
         self,
-        data: Dataset | Results | Sequence[Results],
+        data: Dataset | Results | Sequence[Results] | Policy,
         limits: Limits | None = None,
         rate_limits: RateLimits | None = None,
         *,
@@ -82,15 +82,31 @@ class NetworkController(Supervised[NetworkSettings, NetworkLaw]):
             patience=patience,
             on_failure=on_failure,
         )
-        self._policy = _trained(data, settings)
+        self._policy = (
+            _as_trained(data, settings) if isinstance(data, Policy) else _trained(data, settings)
+        )
         super().__init__(data, settings)
 
     def compose(self, settings: NetworkSettings) -> tuple[Estimator, NetworkLaw]:
         readings = Readings(self._policy.rough_model.system)
-        return readings, NetworkLaw(readings, self._policy, settings.lags, settings.trim)
+        return readings, NetworkLaw(readings, self._policy, float(settings.response), settings.trim)
 
     def tuning_ranges(self) -> dict[str, tuple[float, float]]:
-        return {"trim": (1e-3, 0.5)} | ({"response": (0.2, 50.0)} if self._policy.decay else {})
+        return {"trim": (1e-3, 0.5)} | ({"response": (0.2, 50.0)} if self._policy.lookahead else {})
+
+    @property
+    def _stored_subject(self) -> Policy:
+        return self._policy  # and not the user's records
+
+
+def _as_trained(policy: Policy, settings: NetworkSettings) -> Policy:
+    same = settings.lags == policy.lags and policy.lookahead in (None, settings.lookahead)
+    if not same or settings.network is not None:
+        raise ValueError(
+            "A loaded NetworkController has no data to learn from again, so `lags`, `lookahead` "
+            "and `network` cannot change. Make a new one from the data."
+        )
+    return policy
 
 
 def _trained(data: Dataset | Results | Sequence[Results], settings: NetworkSettings) -> Policy:
@@ -101,10 +117,9 @@ def _trained(data: Dataset | Results | Sequence[Results], settings: NetworkSetti
     if isinstance(data, Dataset):
         _require_past_dead_time(data, lookahead)
         examples = [(data, np.vstack([data.y[lookahead:], np.nan * data.y[:lookahead]]))]
-        decay = float(np.exp(-lookahead / float(settings.response)))
     else:
         runs = [data] if isinstance(data, Results) else data
-        examples, decay = [_example(results, settings.teacher) for results in runs], 0.0
+        examples = [_example(results, settings.teacher) for results in runs]
     records = [record for record, _ in examples]
     inputs, outputs = records[0].inputs, records[0].outputs
     window = Window((lags,) * len(outputs), (lags,) * len(inputs), (1,) * len(inputs))
@@ -116,7 +131,10 @@ def _trained(data: Dataset | Results | Sequence[Results], settings: NetworkSetti
         min(CENTRES, len(rows) // 4), linear=True, ridge=RIDGE
     )
     network.fit(*np.hsplit(rows, [-len(inputs)]))
-    return Policy(network, decay, rough_model(records))
+    inverts = isinstance(data, Dataset)
+    return Policy(
+        *network.fitted_parts(), lags, lookahead if inverts else None, rough_model(records)
+    )
 
 
 def _require_past_dead_time(data: Dataset, lookahead: int) -> None:

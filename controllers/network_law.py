@@ -4,14 +4,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import casadi as ca
+import numpy as np
 
 from mpcrbf.codegen.buffers import Buffers, Scalar, parameter, state
-from mpcrbf.codegen.expressions import all_of, clip, finite, function
+from mpcrbf.codegen.expressions import all_of, clip, finite, function, scaled, unscaled
 from mpcrbf.codegen.statements import Body, Results
+from mpcrbf.core.scaling import Scaling
 from mpcrbf.core.types import Array, Expr
 from mpcrbf.estimation.estimator import Estimator
 from mpcrbf.models.dynamics import Dynamics
-from mpcrbf.networks.network import Network
+from mpcrbf.networks.basis import Basis
 
 from .law import Law
 
@@ -23,19 +25,30 @@ TRIMMED_ERROR, LARGEST_TRIM, LARGEST_REQUEST = 0.1, 1.0, 10.0
 class Policy:
     """u = network(recent outputs, recent inputs, (1 - decay) (setpoint - y))."""
 
-    network: Network
-    decay: float
+    basis: Basis
+    weights: Array
+    requests: Scaling
+    moves: Scaling
+    lags: int
+    lookahead: int | None
+    """None for the copy of a controller, which is given the setpoint as it is."""
     rough_model: Dynamics
     """For the checks on the sensors."""
+
+    @property
+    def numbers(self) -> list[Array]:
+        scalings = (np.array([s.centre, s.spread]) for s in (self.requests, self.moves))
+        return [*scalings, self.basis.shape, self.weights]
 
     @cached_property
     def prediction(self) -> ca.Function:
         """From `request` and `network_numbers` to `wanted`."""
-        arrays = self.network.numbers()
-        symbols = {name: ca.SX.sym(name, *array.T.shape) for name, array in arrays.items()}
-        request = ca.SX.sym("request", arrays["x"].shape[1])
-        arguments = {"request": request, "network_numbers": ca.veccat(*symbols.values())}
-        return function("network", arguments, {"wanted": self.network.expression(request, symbols)})
+        symbols = [ca.SX.sym("numbers", *array.T.shape) for array in self.numbers]
+        requests, moves, shape, weights = symbols
+        request = ca.SX.sym("request", len(self.requests.centre))
+        wanted = self.basis.expression(scaled(request, requests), shape.T, weights.T)
+        arguments = {"request": request, "network_numbers": ca.veccat(*symbols)}
+        return function("network", arguments, {"wanted": unscaled(wanted, moves)})
 
     def __deepcopy__(self, memo: object) -> "Policy":
         return self  # it never changes, and copies of a controller then share their code
@@ -55,12 +68,15 @@ class NetworkBuffers(Buffers):
 
 
 class NetworkLaw(Law):
-    def __init__(self, estimator: Estimator, policy: Policy, lags: int, trim: float) -> None:
+    def __init__(self, estimator: Estimator, policy: Policy, response: float, trim: float) -> None:
         super().__init__(estimator)
-        numbers = [value for array in policy.network.numbers().values() for value in array.flat]
+        numbers = np.concatenate([array.ravel() for array in policy.numbers])
         outputs, signals = len(estimator.outputs), len(estimator.outputs) + len(estimator.inputs)
-        own = NetworkBuffers(numbers=len(numbers), outputs=outputs, signals=signals, lags=lags)
-        own.network_numbers[:], own.decay.value, own.trim_rate.value = numbers, policy.decay, trim
+        own = NetworkBuffers(
+            numbers=len(numbers), outputs=outputs, signals=signals, lags=policy.lags
+        )
+        own.network_numbers[:], own.trim_rate.value = numbers, trim
+        own.decay.value = np.exp(-policy.lookahead / response) if policy.lookahead else 0
         self._policy = policy
         self.buffers.append(own)
 

@@ -18,6 +18,7 @@ from . import monitor, start
 from .drivers import FORGIVE, check_drivers
 from .law import Law
 from .limits import limiter, limits_in_force
+from .status import note_status
 
 NOTHING_TO_REPORT = Assign(giving_way=0, unconverged=0, used_fallback=0)
 
@@ -27,8 +28,7 @@ class PolicyBuffers(Buffers):
     failed_solves: Scalar = state()
     """Steps in a row with no move."""
     inject_failure: Scalar = state()
-    noteworthy: Scalar = state()
-    """0 if the status has nothing to report."""
+    status_bits: Scalar = state()
     held: Array = scratch("inputs")
     deciding: Scalar = scratch()
     bad_steps: Scalar = scratch()
@@ -46,7 +46,7 @@ def reset(estimator: Estimator, law: Law) -> Body:
         start.begin,
         With(limits_in_force, law.derived),
     ]
-    return [*known, *_try_to_start(estimator, law)]
+    return [*known, *_try_to_start(estimator, law), note_status]
 
 
 def step(estimator: Estimator, law: Law) -> Body:
@@ -85,18 +85,19 @@ def settle(estimator: Estimator, law: Law) -> Body:
         _judge,
         When("failed", *recover),
         _count_bad_steps,
-        When("out_of_patience", Assign(noteworthy=1), otherwise=_send(law)),
+        When("out_of_patience", otherwise=_send(law)),
+        note_status,
     ]
 
 
 def take_over(law: Law) -> Body:
     """Send what a handler has `wanted`. It may have taken signals out of service too."""
-    return [With(limits_in_force, law.derived), *_send(law)]
+    return [With(limits_in_force, law.derived), *_send(law), note_status]
 
 
 def _send(law: Law) -> Body:
     """Make `wanted` the move, within the limits."""
-    return [*limiter(law.derived), monitor.watch, _note, Assign(u="move", u_sent="move")]
+    return [*limiter(law.derived), monitor.watch, Assign(u="move", u_sent="move")]
 
 
 def _try_to_start(estimator: Estimator, law: Law) -> Body:
@@ -149,22 +150,6 @@ def _count_bad_steps(
 ) -> Results:
     steps = ca.mmax(ca.vertcat(failed_solves, steps_waited, doubtful_steps, rejected_steps))
     return {"bad_steps": steps, "out_of_patience": steps > patience}
-
-
-def _note(
-    bad_steps: Expr,
-    novelty: Expr,
-    giving_way: Expr,
-    unconverged: Expr,
-    used_fallback: Expr,
-    any_finding: Expr,
-    idle: Expr,
-    out_of_service: Expr,
-) -> Results:
-    by_law = giving_way, unconverged, used_fallback
-    return {
-        "noteworthy": any_of(bad_steps, novelty > 1, *by_law, any_finding, idle, out_of_service)
-    }
 
 
 def _ask_for_attention(

@@ -1,11 +1,12 @@
-"""The face that users see of a supervisor, an estimator and a law: settings, copies and pickles."""
+"""The face that users see of a supervisor, an estimator and a law: settings, copies and files."""
 
 import copy
 import functools
 import inspect
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import fields
-from typing import Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from numpy.typing import ArrayLike
 
@@ -13,10 +14,14 @@ from mpcrbf.codegen.buffers import Buffers, Role, restore, snapshot
 from mpcrbf.core.controller import Controller, Setpoint, Status, StepLimits, Trace
 from mpcrbf.core.types import Array
 from mpcrbf.estimation.estimator import Estimator
+from mpcrbf.reporting.files import PathLike
 
 from .law import Law
 from .settings import Settings
 from .supervisor import Supervisor
+
+if TYPE_CHECKING:
+    from .export.files import Export
 
 S = TypeVar("S", bound=Settings)
 L = TypeVar("L", bound=Law)
@@ -90,6 +95,22 @@ class Supervised(Controller, Generic[S, L]):
     def memory(self) -> list[Array]:
         return [buffers.vectors[Role.STATE] for buffers in self._supervisor.buffers]
 
+    def signal_memory(self) -> list[Array]:
+        return self._estimator.signal_memory() + self._law.signal_memory()
+
+    def save(self, path: PathLike) -> None:
+        """Write the model, the settings and the running state, for `load_controller`."""
+        from .storage.saving import write_controller
+
+        kind, subject = type(self).__name__, self._stored_subject
+        write_controller(path, kind, subject, self.settings, self._left_out, self._supervisor)
+
+    def export_c(self, folder: PathLike, name: str = "controller") -> "Export":
+        """Write NAME.h, NAME.c and NAME_selftest.c: this controller, as it stands, in C99."""
+        from .export.files import export
+
+        return export(copy.deepcopy(self)._supervisor, type(self).__name__, folder, name)
+
     @property
     def compiled(self) -> bool:
         return self._supervisor.kernels.compiled
@@ -97,6 +118,25 @@ class Supervised(Controller, Generic[S, L]):
     def compile(self) -> bool:
         """Compile now, rather than in the background. False if there is no working compiler."""
         return self._supervisor.kernels.compile()
+
+    @property
+    def _running(self) -> bool:
+        return self._supervisor.running
+
+    @property
+    def _stored_subject(self) -> object:
+        return self.subject
+
+    def _resume(self, state: Mapping[str, Array], left_out: set[str]) -> None:
+        own = self._supervisor.state
+        if {name: v.shape for name, v in state.items()} != {n: v.shape for n, v in own.items()}:
+            raise ValueError(
+                "Its state does not fit its model and settings. Load it as it was saved, and then "
+                "use `adjust` or `replace`."
+            )
+        for name, values in state.items():
+            own[name][:] = values
+        self._left_out = left_out
 
     def _assemble(self) -> None:
         self._estimator, self._law = estimator, law = self.compose(self._settings)

@@ -6,6 +6,7 @@ from itertools import compress
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mpcrbf.codegen.buffers import Role
 from mpcrbf.codegen.kernel import Kernels
 from mpcrbf.codegen.statements import Body
 from mpcrbf.core.checks import position, vector
@@ -21,6 +22,7 @@ from .monitor import monitor_buffers
 from .orders import Orders
 from .settings import Settings
 from .start import start_buffers
+from .status import StatusBit
 
 
 class Supervisor:
@@ -28,27 +30,28 @@ class Supervisor:
 
     def __init__(self, estimator: Estimator, law: Law, settings: Settings) -> None:
         self.estimator, self.law, inputs = estimator, law, len(estimator.inputs)
-        self._orders = Orders(estimator, law.derived_signals, law.steps, law.keeps_output_limits)
+        self.orders = Orders(estimator, law.derived_signals, law.steps, law.keeps_output_limits)
         self._own, self._start = policy.PolicyBuffers(inputs=inputs), start_buffers(estimator)
-        self._drivers = driver_buffers(estimator)
+        self.drivers = driver_buffers(estimator)
         self._driver_names = estimator.inputs.names + estimator.disturbances.names
         self._findings = monitor_buffers(estimator, len(law.derived))
-        limits = LimitBuffers(inputs=inputs, tracked=len(self._orders.tracked))
-        self.buffers = [self._own, self._orders.buffers, self._start, self._drivers, limits]
+        limits = LimitBuffers(inputs=inputs, tracked=len(self.orders.tracked))
+        self.buffers = [self._own, self.orders.buffers, self._start, self.drivers, limits]
         self.buffers += [self._findings, *estimator.buffers, *law.buffers]
         self._y, self._y_shape, self._move = (
             estimator.sample.y,
             estimator.sample.y.shape,
             limits.move,
         )
-        self._attention, self._noteworthy = self._own.attention, self._own.noteworthy
+        self._attention, self._status_bits = self._own.attention, self._own.status_bits
+        self._used_fallback = law.decision.used_fallback
         self._setpoint: Setpoint | None = None
         self._step_body: Body = ()
         self._rest: Kernels | None = None
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
-        self._orders.configure(settings)
+        self.orders.configure(settings)
         self._own.patience.value, self._on_failure = settings.patience, settings.on_failure
         self._usual = False
         if (body := policy.step(self.estimator, self.law)) != self._step_body:
@@ -85,7 +88,7 @@ class Supervisor:
         except ValueError:  # an array among the setpoints
             unchanged = False
         if unchanged is not True or setpoint is None:
-            self._orders.write_setpoints(setpoint)
+            self.orders.write_setpoints(setpoint)
             steady = all(isinstance(value, float | int) for _, value in setpoint.items())
             self._setpoint = dict(setpoint.items()) if steady else None
         if not (self._usual and applied is None and disturbance is None and limits is None):
@@ -97,39 +100,50 @@ class Supervisor:
 
     def set_service(self, names: Sequence[str], out: bool) -> None:
         sample, outputs = self.estimator.sample, self.estimator.outputs.names
-        flags = np.append(sample.out_of_service, self._drivers.idle)
+        flags = np.append(sample.out_of_service, self.drivers.idle)
         flags[[position(name, outputs + self._driver_names) for name in names]] = out
-        sample.out_of_service[:], self._drivers.idle[:] = np.split(flags, [len(outputs)])
-        self._noteworthy.value = 1
+        sample.out_of_service[:], self.drivers.idle[:] = np.split(flags, [len(outputs)])
+        self._status_bits.value = int(self._status_bits.value) | StatusBit.OUT_OF_SERVICE
 
     def inject_failure(self) -> None:
         self._own.inject_failure.value = 1
 
     @property
+    def running(self) -> bool:
+        return self._start.started.value > self._start.awaiting_disturbances.value
+
+    @property
+    def state(self) -> dict[str, Array]:
+        """The live state buffers, by name."""
+        return {
+            name: own.arrays[name]
+            for own in self.buffers
+            for name, declaration in own.declarations.items()
+            if declaration.role is Role.STATE
+        }
+
+    @property
     def status(self) -> Status:
-        if not self._noteworthy.value:
+        if not (self._status_bits.value or self._used_fallback.value):
             return FINE
+        bits = StatusBit(int(self._status_bits.value))
         estimator, decision, found = self.estimator, self.law.decision, self._findings
-        inputs, outputs, rejected = (
-            estimator.inputs.names,
-            estimator.outputs.names,
-            self._rejected(),
-        )
-        idle = estimator.sample.out_of_service.tolist() + self._drivers.idle.tolist()
+        inputs, outputs = estimator.inputs.names, estimator.outputs.names
+        idle = estimator.sample.out_of_service.tolist() + self.drivers.idle.tolist()
         return Status(
-            solve_failed=self._own.failed_solves.value > 0,
-            sample_rejected=bool(rejected),
-            novel=estimator.report.novelty.value > 1,
-            limits=tuple(compress(self._orders.tracked, decision.giving_way.tolist())),
+            solve_failed=StatusBit.SOLVE_FAILED in bits,
+            sample_rejected=StatusBit.SAMPLE_REJECTED in bits,
+            novel=StatusBit.NOVEL in bits,
+            limits=tuple(compress(self.orders.tracked, decision.giving_way.tolist())),
             fallback=decision.used_fallback.value > 0,
-            rejected=rejected,
+            rejected=self._rejected(),
             outside_limits=tuple(
                 compress(inputs + self.law.derived.names, found.outside_limits.tolist())
             ),
             mismatch=tuple(compress(outputs, found.mismatch.tolist())),
             saturated=tuple(compress(inputs, found.saturated.tolist())),
             out_of_service=tuple(compress(outputs + self._driver_names, idle)),
-            unconverged=decision.unconverged.value > 0,
+            unconverged=StatusBit.UNCONVERGED in bits,
         )
 
     def _rejected(self) -> tuple[str, ...]:
@@ -139,21 +153,21 @@ class Supervisor:
             names += compress(estimator.outputs.names, self._start.doubted)
         if estimator.report.rejected_steps.value:
             names += estimator.rejected_outputs()
-        if self._drivers.doubtful_steps.value:
-            names += compress(self._driver_names, self._drivers.rejected)
+        if self.drivers.doubtful_steps.value:
+            names += compress(self._driver_names, self.drivers.rejected)
         return tuple(names)
 
     def _prepare(
         self, disturbance: ArrayLike | None, applied: ArrayLike | None, limits: StepLimits | None
     ) -> None:
         """All that the usual step can do without: the optional signals, and the compiler."""
-        estimator, drivers, inputs = self.estimator, self._drivers, self.estimator.inputs.names
+        estimator, drivers, inputs = self.estimator, self.drivers, self.estimator.inputs.names
         self._usual = False  # even if a check below raises
-        self._orders.write_limits({} if limits is None else limits)
+        self.orders.write_limits({} if limits is None else limits)
         if estimator.disturbances or (
             disturbance is not None and not estimator.ignores_disturbances
         ):
-            drivers.read[len(inputs) :] = self._orders.write_disturbances(disturbance)
+            drivers.read[len(inputs) :] = self.orders.write_disturbances(disturbance)
         if applied is not None:
             drivers.read[: len(inputs)] = vector(applied, inputs, "applied", finite=False)
             drivers.applied_given.value = 1

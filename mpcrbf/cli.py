@@ -130,6 +130,33 @@ def check(
 
 
 @app.command()
+def export(
+    source: Annotated[str, Argument(help="A scenario, or a .json file from `controller.save`.")],
+    controller: Annotated[
+        str | None, Option(help="Which of a scenario's; by default the first.")
+    ] = None,
+    name: Annotated[str, Option(help="What the files and the C names start with.")] = "controller",
+    out: Out = OUT,
+) -> None:
+    """Write a controller as C, with a self-test."""
+    import mpcrbf
+
+    from .core.checks import position
+
+    if Path(source).suffix.lower() == ".json":
+        chosen = mpcrbf.load_controller(source, on_failure=None)
+    else:
+        known = _load(source)[0].controllers
+        at = 0 if controller is None else position(controller, list(known), "controller")
+        chosen = list(known.values())[at]
+    if not hasattr(chosen, "export_c"):
+        raise ValueError(
+            f"A {type(chosen).__name__} is Python code. Choose another `--controller`."
+        )
+    typer.echo(chosen.export_c(out, name))
+
+
+@app.command()
 def identify(
     files: Annotated[list[Path], Argument(help="One file for each experiment.")],
     inputs: Annotated[list[str], _columns("The inputs")],

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from mpcrbf.codegen.buffers import Buffers, parameter
+from mpcrbf.codegen.buffers import Buffers, Scalar, parameter
 from mpcrbf.codegen.statements import Body, With
 from mpcrbf.core.checks import number, position
 from mpcrbf.core.controller import Trace
@@ -14,7 +14,7 @@ from mpcrbf.estimation.filter import KalmanFilter
 from mpcrbf.models.dynamics import Dynamics, Invertible
 
 from ..back_off import BackOff
-from ..law import Law
+from ..law import Law, Weights
 from ..operating_points import Point
 from ..predictive import PredictiveSettings
 from ..settings import numbers_by_name
@@ -39,7 +39,8 @@ class InversionSettings(PredictiveSettings):
 
 
 class InversionBuffers(Buffers):
-    tuning: Array = parameter("tuning")
+    decay: Scalar = parameter()
+    """Of the path to the setpoint, in one sample."""
     inverse_gates: Array = parameter("monomials", "populations")
     inverse_models: Array = parameter("terms", "candidate_inputs")
     """Each population's log weight and E[u], given the rest of the window and the next outputs."""
@@ -53,7 +54,7 @@ class InversionLaw(Law):
     ) -> None:
         super().__init__(estimator)
         self._system, model = estimator.system, dynamics.invertible()
-        self._shape = shape = Shape(
+        self._shape = Shape(
             self._system.equations,
             model.newest_inputs,
             len(model.mixture),
@@ -61,10 +62,12 @@ class InversionLaw(Law):
             settings.lookahead or 1,
             by_mean=settings.pick == "mean",
         )
-        self._own, self._back_off = _inverse_buffers(model, shape), BackOff(dynamics, estimator)
-        self._tuning = shape.tuning.views(self._own.tuning)
-        self.buffers += [self._own, self._back_off.buffers]
-        self.steps = shape.lookahead
+        self._own, self._back_off = _inverse_buffers(model), BackOff(dynamics, estimator)
+        self.weights: Weights = Weights(
+            tracked=len(estimator.outputs), inputs=len(estimator.inputs)
+        )
+        self.buffers += [self._own, self.weights, self._back_off.buffers]
+        self.steps = self._shape.lookahead
         self._configure(settings)
 
     def decide(self) -> Body:
@@ -80,25 +83,21 @@ class InversionLaw(Law):
         return self._back_off.traces()
 
     def _configure(self, settings: InversionSettings) -> None:
-        inputs, outputs, tuning = self._system.inputs, self._system.outputs, self._tuning
-        weights = settings.output_weights(outputs) * outputs.spread**2
-        moves = numbers_by_name(
+        inputs, weights = self._system.inputs, self.weights
+        weights.stated_weights[:] = settings.output_weights(self._system.outputs)
+        weights.stated_move_weights[:] = numbers_by_name(
             settings.move_weights, inputs.names, 0 * inputs.spread, "move_weights"
         )
-        size = weights.max() or 1.0
-        tuning.weight[:] = weights / size
-        tuning.move_weight[:] = moves * inputs.spread**2 / size + 1e-10  # never singular
-        tuning.decay[:] = np.exp(-1 / settings.response)
+        self._own.decay.value = np.exp(-1 / settings.response)
         self._back_off.configure(settings)
 
 
-def _inverse_buffers(model: Invertible, shape: Shape) -> InversionBuffers:
+def _inverse_buffers(model: Invertible) -> InversionBuffers:
     mixture, sought = model.mixture, np.array(model.newest_inputs)
     given = np.setdiff1d(np.arange(mixture.means.shape[1]), sought)
     models = mixture.regression(given, sought)[0]
     gates = mixture.marginal(given, widening=1e-3).coefficients()
     buffers = InversionBuffers(
-        tuning=shape.tuning.size,
         monomials=gates.shape[1],
         populations=len(mixture),
         terms=models.shape[1],

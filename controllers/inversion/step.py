@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import casadi as ca
 
-from mpcrbf.codegen.expressions import clip, finite, function, jacobian, scaled, unscaled
+from mpcrbf.codegen.expressions import clip, finite, function, jacobian, largest, scaled, unscaled
 from mpcrbf.codegen.packing import Packing
 from mpcrbf.codegen.statements import Results
 from mpcrbf.core.system import Equations
@@ -19,6 +19,8 @@ from ..limits import limited
 
 LIMIT_WEIGHT = 100.0
 """Of a squared violation, against at most 1 for a squared error."""
+SMALLEST_MOVE_WEIGHT = 1e-10
+"""So that a correction is never singular."""
 GIVES_WAY = 0.01
 """In spreads. The penalty is quadratic, so an error of one spread passes a limit by this much."""
 SWITCH_GAIN = 0.5
@@ -39,11 +41,6 @@ class Shape:
     by_mean: bool
 
     @property
-    def tuning(self) -> Packing[Fields]:
-        inputs, outputs = self.equations.inputs, self.equations.outputs
-        return Packing(Fields, weight=outputs, move_weight=inputs, decay=1)
-
-    @property
     def goal(self) -> Packing[Fields]:
         """The tuning, with the setpoints and the limits in force, scaled."""
         inputs, outputs = self.equations.inputs, self.equations.outputs
@@ -59,7 +56,9 @@ def held_inputs(steps: int, u: Expr) -> Results:
 
 def aim(
     shape: Shape,
-    tuning: Expr,
+    stated_weights: Expr,
+    stated_move_weights: Expr,
+    decay: Expr,
     setpoints: Expr,
     out_of_service: Expr,
     input_limits: Expr,
@@ -68,16 +67,17 @@ def aim(
     u_scaling: Expr,
     y_scaling: Expr,
 ) -> Results:
-    own, reference = shape.tuning.split(tuning), scaled(setpoints[:, -1], y_scaling)
+    weight, reference = stated_weights * y_scaling[:, 1] ** 2, scaled(setpoints[:, -1], y_scaling)
+    move_weight = stated_move_weights * u_scaling[:, 1] ** 2 / largest(weight)
     tracked, (low, high) = (
         finite(reference) * (1 - out_of_service),
         ca.horzsplit(scaled(zones, y_scaling)),
     )
     goal = shape.goal.pack(
         reference=ca.if_else(tracked, reference, 0),
-        weight=tracked * own.weight,
-        move_weight=own.move_weight,
-        decay=own.decay,
+        weight=tracked * weight / largest(weight),
+        move_weight=move_weight + SMALLEST_MOVE_WEIGHT,
+        decay=decay,
         u_limits=scaled(input_limits, u_scaling),
         rates=rate_limits / u_scaling[:, 1],
         y_low=low,

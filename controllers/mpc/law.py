@@ -15,7 +15,7 @@ from mpcrbf.estimation.filter import KalmanFilter
 from mpcrbf.models.dynamics import Dynamics
 
 from ..back_off import BackOff
-from ..law import Law
+from ..law import Law, Weights
 from .first_move import conclude
 from .gauss_newton import FORGET, MOST_ITERATIONS, TAKE_NOMINAL, optimise, plan_buffers
 from .ipopt import Ipopt
@@ -25,7 +25,7 @@ from .posing import TuningBuffers, pose
 from .problem import Problem
 from .settings import MPCSettings
 from .steady_state import EconomicBuffers, aim_at_steady_state
-from .weights import write_weights
+from .weights import scale_weights, write_weights
 
 GRADIENT_SHARE = 0.1
 """Of the tolerance: the gradient that a linearised problem may be left with."""
@@ -44,18 +44,23 @@ class MPCLaw(Law):
         self._dynamics, self._estimator, self.steps = dynamics, estimator, settings.steps
         self._layout = layout = layout_of(estimator.system.equations, self.steps, self.derived)
         problem = layout.problem
-        sizes = {"inputs": problem.inputs, "signals": problem.signals.size}
         self._tuning = TuningBuffers(
             horizon=self.steps,
             lead=layout.short.lead,
             outputs=problem.outputs,
             tracked=problem.tracked,
-            **sizes,
+            signals=problem.signals.size,
         )
-        self._economics = EconomicBuffers(rows=problem.row_count, **sizes)
+        self._economics = EconomicBuffers(
+            rows=problem.row_count,
+            inputs=problem.inputs,
+            signals=problem.signals.size,
+            priced=problem.inputs + problem.tracked,
+        )
+        self.weights: Weights = Weights(tracked=problem.tracked, inputs=problem.inputs)
         self._plan = plan_buffers(layout.model)
         self._back_off = BackOff(dynamics, estimator, self.steps)
-        self.buffers += [MPCBuffers(), self._tuning, self._economics, self._plan]
+        self.buffers += [MPCBuffers(), self.weights, self._tuning, self._economics, self._plan]
         self.buffers += [MultistartBuffers(tracked=problem.tracked), self._back_off.buffers]
         self._curved = settings.adapt or not dynamics.linear
         self._ipopt: tuple[Ipopt, Kernels] | None = None
@@ -67,11 +72,13 @@ class MPCLaw(Law):
             self._dynamics,
             self.derived,
             self.derived_signals,
+            self.weights,
             self._tuning,
             self._economics,
         )
         self._back_off.configure(settings)
         self._economic = bool(settings.prices or settings.targets)
+        self.prices = self._economics.stated_prices if settings.prices else None
         self._by_ipopt = settings.solver == "ipopt"
 
     def reset(self) -> Body:
@@ -108,6 +115,13 @@ class MPCLaw(Law):
             kernels["adopt"].run()
             self.decision.used_fallback.value = not self._by_ipopt
 
+    def require_exportable(self) -> None:
+        if self._by_ipopt:
+            raise ValueError('IPOPT cannot be exported. Use the default solver, "gauss-newton".')
+
+    def signal_memory(self) -> list[Array]:
+        return []  # the plan is only where the next search starts
+
     def traces(self) -> dict[str, Trace]:
         return self._back_off.traces()
 
@@ -120,7 +134,7 @@ class MPCLaw(Law):
 
     def _pose(self) -> Body:
         moves = With(_planned_moves, self._layout.problem, self._back_off.steps)
-        return [*self._back_off.statements(moves), *pose(self._layout)]
+        return [*self._back_off.statements(moves), scale_weights, *pose(self._layout)]
 
     def _new_ipopt(self, buffers: Sequence[Buffers]) -> tuple[Ipopt, Kernels]:
         layout, ipopt = self._layout, Ipopt(self._layout.problem)

@@ -2,7 +2,7 @@
 
 import casadi as ca
 
-from mpcrbf.codegen.buffers import Buffers, Scalar, parameter, scratch, state
+from mpcrbf.codegen.buffers import Buffers, Scalar, parameter, state
 from mpcrbf.codegen.expressions import (
     clip,
     finite,
@@ -25,22 +25,18 @@ ALIGNED = "setpoints", "lows", "highs", "forecast", "margins", "emphasis"
 
 
 class TuningBuffers(Buffers):
-    """For scaled signals, with the largest weight 1."""
+    """For scaled signals."""
 
-    output_weights: Array = parameter("tracked")
     emphasis: Array = parameter("horizon", 1)
     """What multiplies the weights at each sample."""
     free: Array = parameter("horizon", 1)
-    move_weights: Array = parameter("inputs")
-    pull_weights: Array = parameter("inputs")
-    """The weights that draw the inputs toward the steady state's."""
     wariness: Scalar = parameter()
     penalties: Array = parameter("tracked")
     tolerance: Scalar = parameter()
     row_tolerance: Scalar = parameter()
     steady_plan: Array = state("signals")
     """The best steady state. It stays zero with no prices or targets."""
-    early_outputs: Array = scratch("lead", "outputs")
+    early_outputs: Array = state("lead", "outputs")
     """Those predicted across the dead time."""
 
 

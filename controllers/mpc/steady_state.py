@@ -44,11 +44,12 @@ ITERATIONS, TOLERANCE = 4, 1e-4
 
 
 class EconomicBuffers(Buffers):
-    """For scaled signals. The largest price, and the largest target weight, are 1."""
+    """As stated, in the signals' own units."""
 
-    prices: Array = parameter("signals")
-    targets: Array = parameter("inputs")
-    target_weights: Array = parameter("inputs")
+    stated_prices: Array = parameter("priced")
+    stated_targets: Array = parameter("inputs")
+    stated_target_weights: Array = parameter("inputs")
+    """NaN for no target, and for the default weight."""
     steady_multipliers: Array = state("rows")
     shadow_prices: Array = state("signals")
     """The gradient of the last solution's Lagrangian, which says whose curvature matters."""

@@ -1,12 +1,16 @@
 """MPC's weights, penalties, prices and targets, as the numbers of its scaled problem."""
 
+import casadi as ca
 import numpy as np
 
+from mpcrbf.codegen.expressions import any_of, finite, largest, scaled
+from mpcrbf.codegen.statements import Results
 from mpcrbf.core.derived import Derived
 from mpcrbf.core.scaling import SignalGroup
-from mpcrbf.core.types import Array
+from mpcrbf.core.types import Expr
 from mpcrbf.models.dynamics import Dynamics
 
+from ..law import Weights
 from ..settings import numbers_by_name
 from .posing import TuningBuffers
 from .settings import MPCSettings
@@ -33,40 +37,26 @@ def write_weights(
     dynamics: Dynamics,
     derived: Derived,
     derived_signals: SignalGroup,
+    stated: Weights,
     tuning: TuningBuffers,
     economics: EconomicBuffers,
 ) -> None:
     """Everything is checked first, so that a refused change leaves the numbers as they were."""
-    inputs, outputs = dynamics.system.inputs, dynamics.system.outputs
-    tracked, free = (
-        SignalGroup.joined(outputs, derived_signals),
-        settings.free_moves(settings.steps),
-    )
-    weights = settings.output_weights(tracked) * tracked.spread**2
-    move_weights = settings.input_move_weights(inputs) * inputs.spread**2
+    inputs, free = dynamics.system.inputs, settings.free_moves(settings.steps)
+    tracked = SignalGroup.joined(dynamics.system.outputs, derived_signals)
+    weights, move_weights = settings.output_weights(tracked), settings.input_move_weights(inputs)
     ranks, hard = settings.ranks(tracked), derived.hard_among_tracked
-    signals = SignalGroup.joined(inputs, tracked)
-    prices = numbers_by_name(
-        settings.prices, signals.names, 0 * signals.spread, "prices", least=-np.inf
-    )
-    targets = numbers_by_name(
-        settings.targets, inputs.names, np.nan * inputs.spread, "targets", least=-np.inf
-    )
-    default = PULL * (weights.max() or 1.0) * inputs.spread**-2
-    pull = (
-        numbers_by_name(settings.target_weights, inputs.names, default, "target_weights")
-        * inputs.spread**2
-    )
-
+    priced, unstated = inputs.names + tracked.names, np.full(len(inputs), np.nan)
+    prices = numbers_by_name(settings.prices, priced, np.zeros(len(priced)), "prices", -np.inf)
+    targets = numbers_by_name(settings.targets, inputs.names, unstated, "targets", -np.inf)
+    pull = numbers_by_name(settings.target_weights, inputs.names, unstated, "target_weights")
     if prices.any() and not pull.any():
         raise ValueError("Prices act through `target_weights`, so those cannot all be 0.")
 
-    # Only ratios matter, so the largest weight becomes 1 and the penalties keep their rank.
-    size, targeted = max(weights.max(), move_weights.max()) or 1.0, ~np.isnan(targets)
-    tuning.output_weights[:], tuning.free[:, 0] = weights / size, free
+    stated.stated_weights[:], stated.stated_move_weights[:] = weights, move_weights
+    economics.stated_prices[:], economics.stated_targets[:] = prices, targets
+    economics.stated_target_weights[:], tuning.free[:, 0] = pull, free
     tuning.emphasis[:-1], tuning.emphasis[-1] = 1.0, float(settings.terminal_weight)
-    tuning.move_weights[:] = np.maximum(move_weights / size, SMALLEST_MOVE_WEIGHT)
-    tuning.pull_weights[:] = (targeted | prices.any()) * pull / size
     tuning.penalties[:] = PENALTY * PENALTY_PER_RANK ** np.where(
         hard, ranks.max() + HARD_RANKS, ranks
     )
@@ -74,11 +64,34 @@ def write_weights(
     tuning.wariness.value = wariness * (bool(settings.wary) and dynamics.learned)
     tuning.tolerance.value = float(settings.tolerance)
     tuning.row_tolerance.value = EXACT_ROW_TOLERANCE if dynamics.exact else ROW_TOLERANCE
-    of_moves = np.zeros(len(inputs))
-    economics.prices[:] = np.insert(_largest_as_one(prices * signals.spread), len(inputs), of_moves)
-    economics.targets[:] = np.nan_to_num(inputs.scale(targets))
-    economics.target_weights[:] = _largest_as_one(targeted * pull)
 
 
-def _largest_as_one(values: Array) -> Array:
-    return np.asarray(values / (np.abs(values).max() or 1.0))
+def scale_weights(
+    stated_weights: Expr,
+    stated_move_weights: Expr,
+    stated_prices: Expr,
+    stated_targets: Expr,
+    stated_target_weights: Expr,
+    u_scaling: Expr,
+    y_scaling: Expr,
+    derived_scaling: Expr,
+) -> Results:
+    """Only ratios matter, so the largest weight becomes 1 and the penalties keep their rank. So do
+    the largest price and the largest target weight. `pull_weights` draw the inputs toward the
+    steady state's."""
+    inputs, tracked = u_scaling[:, 1], ca.vertcat(y_scaling, derived_scaling)[:, 1]
+    weights, move_weights = stated_weights * tracked**2, stated_move_weights * inputs**2
+    default = PULL * largest(weights)
+    pull = ca.if_else(finite(stated_target_weights), stated_target_weights * inputs**2, default)
+    size, targeted = largest(ca.vertcat(weights, move_weights)), finite(stated_targets)
+    prices = stated_prices * ca.vertcat(inputs, tracked)
+    of_inputs, of_tracked = ca.vertsplit(prices, [0, inputs.numel(), prices.numel()])
+    no_price_on_moves = ca.DM.zeros(inputs.numel())
+    return {
+        "output_weights": weights / size,
+        "move_weights": ca.fmax(move_weights / size, SMALLEST_MOVE_WEIGHT),
+        "pull_weights": ca.logic_or(targeted, any_of(prices != 0)) * pull / size,
+        "prices": ca.vertcat(of_inputs, no_price_on_moves, of_tracked) / largest(prices),
+        "targets": ca.if_else(targeted, scaled(stated_targets, u_scaling), 0),
+        "target_weights": targeted * pull / largest(targeted * pull),
+    }

@@ -67,11 +67,11 @@ class PIDBuffers(Buffers):
 class PIDLaw(Law):
     def __init__(self, estimator: Estimator, loops: Loops, schedule: GainSchedule) -> None:
         super().__init__(estimator)
-        levels, memory = len(schedule.levels), Packing.alike(Memory, len(loops)).size
-        own = PIDBuffers(levels=levels, gains=3 * len(loops), memory=memory)
+        levels, memory = len(schedule.levels), Packing.alike(Memory, len(loops))
+        own = PIDBuffers(levels=levels, gains=3 * len(loops), memory=memory.size)
         own.gains[:], own.levels[:] = schedule.gains.reshape(levels, -1), schedule.levels
         self._pairs = tuple(zip(loops.inputs.tolist(), loops.outputs.tolist(), strict=True))
-        self._signal = schedule.signal
+        self._signal, self._past = schedule.signal, memory.views(own.memory)
         self.buffers.append(own)
 
     def reset(self) -> Body:
@@ -80,6 +80,9 @@ class PIDLaw(Law):
     def decide(self) -> Body:
         remember = When("solved", Assign(memory="next_memory"), otherwise=self.reset())
         return [With(_gains_now, self._signal), With(_pid, self._pairs), remember]
+
+    def signal_memory(self) -> list[Array]:
+        return [self._past.integral, self._past.filtered_output, self._past.move]
 
 
 def _reset(pairs: Pairs, memory: Expr, y: Expr, u: Expr) -> Results:

@@ -50,6 +50,12 @@ def all_of(flags: Expr) -> Expr:
     return 1 - any_of(1 - flags)
 
 
+def largest(values: Expr) -> Expr:
+    """The largest size, to divide by. It is 1 if all are zero."""
+    size = ca.mmax(ca.fabs(values))
+    return ca.if_else(size > 0, size, 1)
+
+
 def scaled(value: Expr, scaling: Expr) -> Expr:
     """`scaling` has a column of centres, and one of spreads."""
     centre, spread = (ca.repmat(column, 1, value.size2()) for column in ca.horzsplit(scaling))

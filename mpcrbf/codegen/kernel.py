@@ -61,12 +61,12 @@ class Kernels:
     """
 
     def __init__(self, buffers: Sequence[Buffers], /, **procedures: Body) -> None:
-        arrays, declared = _declared(buffers)
+        arrays, declared = declared_arrays(buffers)
         bodies = tuple((name, tuple(body)) for name, body in procedures.items())
         self._library = _library(bodies, declared, interpreted=not compiler_command())
         loaded, self._kernels, self._steps = self._library.load(), {}, 0
         for i, code in enumerate(self._library.functions):
-            arguments, results = ([arrays[n] for n in names] for names in _names(code))
+            arguments, results = ([arrays[n] for n in names] for names in variables_of(code))
             self._kernels[code.name()] = Kernel(loaded[i] if loaded else code, arguments, results)
         self.compiled = loaded is not None
 
@@ -100,7 +100,7 @@ def evaluate(function: ca.Function, *arguments: Array) -> list[Array]:
     return results
 
 
-def _declared(buffers: Sequence[Buffers]) -> tuple[dict[str, Array], Declared]:
+def declared_arrays(buffers: Sequence[Buffers]) -> tuple[dict[str, Array], Declared]:
     arrays: dict[str, Array] = {}
     declared = []
     for each in buffers:
@@ -121,7 +121,7 @@ def _library(
     parameters = {name for name, _, role in declared if role is Role.PARAMETER}
     functions = [procedure(name, body, shapes, shapes, interpreted) for name, body in bodies]
     for code in functions:
-        if written := sorted(parameters.intersection(_names(code)[1])):
+        if written := sorted(parameters.intersection(variables_of(code)[1])):
             raise ValueError(
                 f"A step cannot write the parameters {written}. Declare them as state."
             )
@@ -129,6 +129,7 @@ def _library(
 
 
 @functools.lru_cache(maxsize=256)
-def _names(function: ca.Function) -> tuple[list[str], list[str]]:
+def variables_of(function: ca.Function) -> tuple[list[str], list[str]]:
+    """Those that a procedure reads, and those that it writes."""
     arguments, results = signature(function)
     return [name for name, _ in arguments], [name.removeprefix(NEW) for name, _ in results]

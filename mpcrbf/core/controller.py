@@ -128,7 +128,7 @@ class Controller(ABC):
 
         Its inputs are the outputs, then "<output> setpoint" for each, then the disturbances.
         """
-        from .python_control import in_place_system
+        from .python_control import InPlaceStep, discrete_system
 
         twin, outputs = copy.deepcopy(self), self.outputs
 
@@ -138,11 +138,24 @@ class Controller(ABC):
             return twin.step(y, setpoint, disturbance=d if len(d) else None)
 
         inputs = (*outputs, *(f"{name} setpoint" for name in outputs), *self.disturbances)
-        return in_place_system(step, twin.memory(), inputs, self.inputs, self.dt or True)
+        own = InPlaceStep(step, twin.memory(), twin.signal_memory(), twin._running)
+        return discrete_system(
+            own.update, own.output, own.start, inputs, self.inputs, self.dt or True
+        )
 
     def memory(self) -> list[Array]:
         """The arrays that hold all that changes from step to step, for `to_control`."""
         raise TypeError(f"{type(self).__name__} must define `memory` to become a system.")
+
+    def signal_memory(self) -> list[Array]:
+        """Views of the part of `memory` that a linearisation needs: past and estimated signals,
+        but no flags, counts or covariances."""
+        return self.memory()
+
+    @property
+    def _running(self) -> bool:
+        """Whether the next step carries on from `memory`, and does not start afresh."""
+        return True
 
     def _merged(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         settings = self.settings

@@ -14,6 +14,17 @@ from .types import Array
 
 StateFunction = Callable[[Array, Array], Array]
 """Of the state and the inputs."""
+LABEL_SPACING = 2.0**-10
+
+
+def labels(names: Sequence[str]) -> list[str]:
+    """python-control reads a dot as "system.signal", so FIC101.OP becomes FIC101_OP."""
+    result = [name.replace(".", "_") for name in names]
+    if clash := [name for name, new in zip(names, result, strict=True) if result.count(new) > 1]:
+        raise ValueError(
+            f"python-control allows no dots, and without them {clash} are alike. Rename one."
+        )
+    return result
 
 
 def discrete_system(
@@ -29,8 +40,8 @@ def discrete_system(
         lambda t, x, u, params: update(start + x, u) - start,
         lambda t, x, u, params: output(start + x, u),
         states=len(start),
-        inputs=list(inputs),
-        outputs=list(outputs),
+        inputs=labels(inputs),
+        outputs=labels(outputs),
         dt=dt,
     )
 
@@ -48,7 +59,13 @@ def simulator_system(
     def parts(x: Any, y: Array) -> list[Array]:
         return [np.array(part, dtype=float) for part in (*(x if in_parts else [x]), y)]
 
-    edges = np.cumsum([len(part) for part in parts(*start)])[:-1]
+    try:
+        edges = np.cumsum([len(part) for part in parts(*start)])[:-1]
+    except (TypeError, ValueError):
+        raise TypeError(
+            "This plant's state is inside another simulator, and python-control needs numbers. "
+            "Use a Scenario, or the `to_control` of a model that is identified from it."
+        ) from None
 
     def update(state: Array, drivers: Array) -> Array:
         *own, _ = np.split(state, edges)
@@ -60,29 +77,49 @@ def simulator_system(
     return discrete_system(update, output, np.concatenate(parts(*start)), inputs, outputs, dt)
 
 
-def in_place_system(
-    step: Callable[[Array], Array],
-    memory: Sequence[Array],
-    inputs: Sequence[str],
-    outputs: Sequence[str],
-    dt: float,
-) -> Any:
-    """For `step(inputs) -> outputs`, which keeps all that it remembers in `memory`.
+class InPlaceStep:
+    """A `step(inputs) -> outputs` that keeps all that it remembers in `memory`.
 
-    The first state says whether a step has been taken. The others are then the memory itself:
-    a deviation would round it, and the memory may hold NaN.
+    `control.linearize` nudges each state by a millionth, which would turn a flag on. So only the
+    `signals`, which are views of that memory, become states. One more state is a label, under
+    which the whole memory is kept here; a nudge does not change which label it is.
     """
-    start = np.concatenate([array.ravel() for array in memory])
-    edges = np.cumsum([array.size for array in memory])[:-1]
 
-    def output(state: Array, signals: Array) -> Array:
-        remembered = np.split(state[1:] if state[0] else start, edges)
-        for array, values in zip(memory, remembered, strict=True):
-            array[...] = values.reshape(array.shape)
-        return step(signals)
+    def __init__(
+        self,
+        step: Callable[[Array], Array],
+        memory: Sequence[Array],
+        signals: Sequence[Array],
+        running: bool,
+    ) -> None:
+        self._running = running
+        self._step, self._memory, self._signals = step, memory, signals
+        self._kept: list[Array] = []
+        self.start = self._state()
 
-    def update(state: Array, signals: Array) -> Array:
-        output(state, signals)
-        return np.concatenate([[1.0], *(array.ravel() for array in memory)])
+    def output(self, state: Array, inputs: Array) -> Array:
+        if not 0 <= (label := round(state[0] / LABEL_SPACING)) < len(self._kept):
+            raise ValueError("A controller's state must be zero, or one that it has reached.")
+        if not (label or self._running or np.array_equal(state, self.start)):
+            raise ValueError(
+                "This controller has yet to find its starting point, so it cannot be linearised. "
+                "Call `reset` and `step` at the operating point, and then `to_control`."
+            )
+        _write(self._kept[label], self._memory)
+        _write(state[1:], self._signals)
+        return self._step(inputs)
 
-    return discrete_system(update, output, np.zeros(1 + len(start)), inputs, outputs, dt)
+    def update(self, state: Array, inputs: Array) -> Array:
+        self.output(state, inputs)
+        return self._state()
+
+    def _state(self) -> Array:
+        self._kept.append(np.concatenate([[], *(array.ravel() for array in self._memory)]))
+        label = (len(self._kept) - 1) * LABEL_SPACING
+        return np.concatenate([[label], *(array.ravel() for array in self._signals)])
+
+
+def _write(values: Array, arrays: Sequence[Array]) -> None:
+    ends = np.cumsum([array.size for array in arrays], dtype=int)
+    for array, own in zip(arrays, np.split(values, ends), strict=False):
+        array[...] = own.reshape(array.shape)

@@ -11,6 +11,7 @@ from ..codegen.kernel import Kernels
 from ..codegen.statements import Body
 from ..core.controller import Trace
 from ..core.scaling import SignalGroup
+from ..core.system import System
 from ..core.types import Array, Expr
 
 
@@ -66,6 +67,8 @@ class EstimatorReport(Buffers):
 class Estimator(ABC):
     """Turns the `sample` into what a control law works from, by the statements that it gives."""
 
+    system: System
+    """What it takes the plant to be."""
     ignores_disturbances = False
     """Whether it has none but accepts any, so that its controller fits the same loop as others."""
 
@@ -102,6 +105,10 @@ class Estimator(ABC):
     def on_its_own(self) -> Kernels:
         """`reset` and `update`, for use outside a controller."""
         return Kernels(self.buffers, reset=self.reset(), update=self.update())
+
+    def signal_memory(self) -> list[Array]:
+        """See `Controller.signal_memory`."""
+        return [self.sample.u, self.sample.d]
 
     def traces(self) -> dict[str, Trace]:
         return {}

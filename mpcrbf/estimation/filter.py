@@ -102,6 +102,9 @@ class KalmanFilter(Estimator):
     def recover(self) -> Body:
         return [_inspect, When("filter_broken", Assign(at_rest=0), *self.reset())]
 
+    def signal_memory(self) -> list[Array]:
+        return [*super().signal_memory(), self.state.x, self.state.b, self.state.colour]
+
     def rejected_outputs(self) -> list[str]:
         runs = zip(self.outputs.names, self.history.rejected_in_a_row, strict=True)
         return [name for name, steps in runs if steps]

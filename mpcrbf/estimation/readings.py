@@ -36,6 +36,9 @@ class Readings(KalmanFilter):
     def update(self) -> Body:
         return [*super().update(), _fill_in, _hold, When("rejected_steps", *self.recover())]
 
+    def signal_memory(self) -> list[Array]:
+        return [self.sample.u]  # the filter's estimate does not reach the law
+
 
 def _start(estimate: Expr, y_scaling: Expr, u: Expr) -> Results:
     when_live = ca.repmat(u, 1, estimate.numel())

@@ -45,9 +45,11 @@ def state_space(system: System, y: Array, drivers: Array) -> Any:
     """A python-control StateSpace about this point."""
     import control
 
+    from ..core.python_control import labels
+
     slopes = linearised(system.equations, system.theta, *_at_rest(system, y, drivers))
     b, c = slopes.drivers / system.drivers.spread, slopes.output * system.outputs.spread[:, None]
-    names = {"inputs": list(system.drivers.names), "outputs": list(system.outputs.names)}
+    names = {"inputs": labels(system.drivers.names), "outputs": labels(system.outputs.names)}
     return control.ss(slopes.state, b, c, 0, system.dt, **names)
 
 

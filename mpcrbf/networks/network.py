@@ -7,11 +7,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..codegen.expressions import scaled, unscaled
 from ..core.checks import number
 from ..core.labels import floats
 from ..core.scaling import Scaling
-from ..core.types import Array, Expr
+from ..core.types import Array
 from .basis import Basis
 from .least_squares import LeastSquares
 from .mixture import BLOCK_ROWS, blocks
@@ -56,20 +55,10 @@ class Network(ABC):
         """A row of outputs for each row of x; one-dimensional if y was."""
         return self._outputs(self._predict(self._rows(x)))
 
-    def numbers(self) -> dict[str, Array]:
-        """All that `expression` needs, with each scaling as two rows."""
+    def fitted_parts(self) -> tuple[Basis, Array, Scaling, Scaling]:
+        """The basis, the weights, and the scalings of x and y."""
         self._require_fitted()
-        scalings = {
-            name: np.array([s.centre, s.spread]) for name, s in (("x", self._x), ("y", self._y))
-        }
-        return scalings | {"shape": self._basis.shape, "weights": self._weights}
-
-    def expression(self, x: Expr, numbers: dict[str, Expr]) -> Expr:
-        """The CasADi twin of `predict`, for one column x, with each of the `numbers` transposed."""
-        y = self._basis.expression(
-            scaled(x, numbers["x"]), numbers["shape"].T, numbers["weights"].T
-        )
-        return unscaled(y, numbers["y"])
+        return self._basis, self._weights, self._x, self._y
 
     def features(self, x: ArrayLike) -> Array:
         """The basis functions' values. Predictions are linear in them."""

@@ -80,6 +80,7 @@ RADIAL = part(
     normalised=("normalised", FLAG),
     degree=("degree", WHOLE),
 )
+BASIS = one_of(gates=(Gates, GATES), radial=(Radial, RADIAL))
 MIXTURE = part(
     Mixture,
     shares=("shares", POSITIVE),
@@ -108,7 +109,7 @@ BLOCK = part(
         "curves",
         list_of(optional(part(Curve, knots=("knots", ARRAY), slopes=("slopes", ARRAY)))),
     ),
-    basis=("basis", one_of(gates=(Gates, GATES), radial=(Radial, RADIAL))),
+    basis=("basis", BASIS),
     weights=("weights", ARRAY),
     backbone=("backbone", ARRAY),
     low=("low", ARRAY),

@@ -1,0 +1,111 @@
+"""Filling the templates, and writing the C files."""
+
+import hashlib
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import casadi as ca
+import jinja2
+
+from mpcrbf import __version__
+from mpcrbf.codegen import c_text
+from mpcrbf.codegen.kernel import variables_of
+from mpcrbf.reporting.files import PathLike, replacing
+
+from ..status import WARNINGS, StatusBit
+from ..supervisor import Supervisor
+from .program import Program
+from .recording import TOLERANCE, record
+
+TEMPLATES = {".h": "header.jinja", ".c": "source.jinja", "_selftest.c": "selftest.jinja"}
+
+
+@dataclass(frozen=True, repr=False)
+class Export:
+    files: tuple[Path, ...]
+    instance_bytes: int
+    """The size of NAME_t, at most."""
+    tolerance: float
+    """Of the self-test, in the inputs' spreads."""
+
+    def __repr__(self) -> str:
+        return (
+            f"Wrote {', '.join(map(str, self.files))}.\n"
+            f"Each instance takes up to {self.instance_bytes:,} bytes, and no heap. "
+            f"The self-test allows {self.tolerance:g} of each input's spread."
+        )
+
+
+def export(supervisor: Supervisor, kind: str, folder: PathLike, name: str) -> Export:
+    """This runs the supervisor, so give it a copy."""
+    c_text.require_c_name(name)
+    supervisor.law.require_exportable()
+    paths = {Path(folder, name + ending): template for ending, template in TEMPLATES.items()}
+    if taken := [str(path) for path in paths if path.exists() and not _is_as_written(path)]:
+        raise ValueError(
+            f"This would replace {', '.join(taken)}, which is not as an export left it. "
+            "Move it away, or choose another folder or name."
+        )
+    program = Program(supervisor, name)
+    values, templates = _values(supervisor, program, name) | {"kind": kind}, _templates()
+    with ExitStack() as stack:
+        for path, template in paths.items():
+            text = templates.get_template(template).render(values).encode()
+            stack.enter_context(replacing(path)).write_bytes(_seal(text) + b"\n" + text)
+    return Export(tuple(paths), program.instance_bytes, TOLERANCE)
+
+
+def _values(supervisor: Supervisor, program: Program, name: str) -> dict[str, Any]:
+    estimator, functions = supervisor.estimator, (program.restart, program.step)
+    places = {variable: variable for variable in program.arguments.arrays}
+    places |= {variable: f"c->settings.{variable}" for variable in program.settings}
+    places |= {variable: f"c->memory.{variable}" for variable in program.memory}
+    places |= {variable: f"constant_{variable}" for variable in program.constants}
+
+    def call(code: ca.Function) -> dict[str, Any]:
+        arguments, results = ([places.get(n, "0") for n in names] for names in variables_of(code))
+        return {"function": code.name(), "arguments": arguments, "results": results}
+
+    return {
+        "name": name,
+        "NAME": name.upper(),
+        "version": __version__,
+        "estimator": estimator,
+        "tracked": supervisor.orders.tracked,
+        "program": program,
+        "code": c_text.generated_code(functions, f"{name}_casadi"),
+        "restart": call(program.restart),
+        "step": call(program.step),
+        "bits": StatusBit,
+        "not_ok": int(~WARNINGS),
+        "recording": record(program, estimator.system, supervisor.law.prices is not None),
+        "tolerance": TOLERANCE,
+    }
+
+
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {
+        "c_numbers": c_text.numbers,
+        "c_string": c_text.string,
+        "c_identifiers": c_text.identifiers,
+    }
+    return environment
+
+
+def _seal(text: bytes) -> bytes:
+    """The first line, by which a later export tells its own files from a user's."""
+    return f"/* Written by mpcrbf. Checksum: {hashlib.sha256(text).hexdigest()[:16]} */".encode()
+
+
+def _is_as_written(path: Path) -> bool:
+    first, _, rest = path.read_text(errors="replace").encode().partition(b"\n")
+    return first == _seal(rest)

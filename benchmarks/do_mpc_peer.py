@@ -58,7 +58,7 @@ class Simulated(Plant):
         self.plant, model = plant, do_mpc.model.Model("continuous")
         x = model.set_variable("_x", "x", (len(plant.states), 1))
         u = model.set_variable("_u", "u", (len(plant.inputs), 1))
-        model.set_rhs("x", plant.rate_function(x, u, plant.nominal_parameters))
+        model.set_rhs("x", plant.equations.rate(x, u, plant.nominal_parameters))
         model.setup()
         self.simulator = do_mpc.simulator.Simulator(model)
         self.simulator.set_param(t_step=plant.dt, abstol=1e-9, reltol=1e-9)

@@ -15,7 +15,7 @@ from mpcrbf.models.dynamics import Dynamics
 
 LARGEST_STABLE_POLE = 1.002
 """A fitted integrator's pole may land just outside the unit circle."""
-LARGEST_DENSE = 50
+LARGEST_DENSE, UNKNOWNS_AT_ONCE = 50, 20_000
 
 
 @dataclass(frozen=True)
@@ -48,15 +48,21 @@ class Point:
     def response(self, z: NDArray[np.complex128]) -> NDArray[np.complex128]:
         """c (z I - a)^-1 b, of shape (points, outputs, inputs). A dead time makes `a` large, but
         leaves it sparse."""
-        from scipy.sparse import csc_array, identity
+        from scipy.sparse import csc_array, diags_array, identity, kron
         from scipy.sparse.linalg import splu
 
         if (size := len(self.a)) <= LARGEST_DENSE:
             return np.asarray(
                 self.c @ np.linalg.solve(z[:, None, None] * np.eye(size) - self.a, self.b)
             )
-        a, b, unit = csc_array(self.a), self.b.astype(complex), identity(size, format="csc")
-        return np.array([self.c @ splu(point * unit - a).solve(b) for point in z])
+        responses = []
+        for points in np.array_split(z, -(-len(z) * size // UNKNOWNS_AT_ONCE)):
+            blocks = diags_array(points.repeat(size)) - kron(
+                identity(len(points)), csc_array(self.a), "csc"
+            )
+            x = splu(csc_array(blocks), "NATURAL").solve(np.tile(self.b + 0j, (len(points), 1)))
+            responses.append(self.c @ x.reshape(len(points), size, -1))
+        return np.concatenate(responses)
 
     def with_output_delays(self, delays: Indices) -> "Point":
         a, b, c = self.a, self.b, self.c
@@ -68,9 +74,13 @@ class Point:
 
     def step_response(self, steps: int) -> Array:
         """Shape (steps, outputs, inputs), from one sample after the step."""
-        x, rows = np.zeros_like(self.b), []
+        a, x, rows = self.a, np.zeros_like(self.b), []
+        if len(a) > 6 * LARGEST_DENSE:  # only then does the import pay
+            from scipy.sparse import csr_array
+
+            a = csr_array(a)
         for _ in range(steps):
-            x = self.a @ x + self.b
+            x = a @ x + self.b
             rows.append(self.c @ x)
         return np.array(rows)
 

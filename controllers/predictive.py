@@ -60,8 +60,8 @@ class Predictive(Supervised[P, L]):
     def _new_filter(self, settings: P) -> KalmanFilter:
         dynamics, stated = self._dynamics, settings.uncertainty or Uncertainty()
         # True equations have nothing to learn, so an oracle can take a learner's settings.
-        if (scale := dynamics.true_state_scale) is not None:
-            return Oracle(stated.applied_to(dynamics.system, dynamics), scale)
+        if (scaling := dynamics.true_state_scaling) is not None:
+            return Oracle(stated.applied_to(dynamics.system, dynamics), scaling)
         if not settings.adapt:
             return KalmanFilter(stated.applied_to(dynamics.system, dynamics))
         model = dynamics.adaptable()

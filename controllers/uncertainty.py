@@ -36,8 +36,9 @@ class Uncertainty:
         )
         if not (self.start or self.process):
             return system
-        if (scale := dynamics.true_state_scale) is None:
+        if (scaling := dynamics.true_state_scaling) is None:
             raise ValueError("A learned model has no named states. Give only `sensor` and `load`.")
+        scale = scaling.spread[: len(dynamics.state_names)]
         start, process = (
             self._variances(kind, dynamics.state_names, scale, 0 * scale)
             for kind in ("start", "process")

@@ -268,6 +268,6 @@ def main() -> None:
     """Exit status: 0 success, 1 a failed run, check or requirement, 2 bad usage or input."""
     try:
         app()
-    except (OSError, ValueError) as error:
+    except (ModuleNotFoundError, OSError, ValueError) as error:
         _say(f"Error: {error}")
         sys.exit(2)

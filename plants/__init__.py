@@ -6,6 +6,8 @@ from .coolant_cstr import CoolantCSTR
 from .economou_cstr import EconomouCSTR
 from .exothermic_cstr import ExothermicCSTR
 from .from_control import from_control
+from .from_fmu import from_fmu
+from .from_gymnasium import from_gymnasium
 from .gain_scheduled import GainScheduled
 from .isothermal_van_de_vusse import IsothermalVanDeVusse
 from .ph_neutralisation import PHNeutralisation
@@ -37,4 +39,6 @@ __all__ = [
     "WilliamsOtto",
     "WoodBerry",
     "from_control",
+    "from_fmu",
+    "from_gymnasium",
 ]

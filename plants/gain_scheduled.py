@@ -5,11 +5,15 @@ from typing import Any
 
 import casadi as ca
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mpcrbf.core.checks import number, position
 from mpcrbf.core.signals import Signal, names_of
-from mpcrbf.core.types import Array, Expr, Fields
+from mpcrbf.core.types import Expr, Fields
+from mpcrbf.models.dead_times import StatedDeadTimes
 from mpcrbf.models.equation_plant import EquationPlant
+
+from .realisation import realised
 
 
 class GainScheduled(EquationPlant):
@@ -18,36 +22,41 @@ class GainScheduled(EquationPlant):
     `by` names s: an output, an input, or a new parameter that scenarios can change. Between the
     values the matrices are interpolated or, without `blend`, those of the nearest are used. Signals
     are named by the first system. A discrete system sets `dt`; a continuous one needs it.
+
+    `dead_times` are by input or output. For transfer functions they may also be by (output, input),
+    or a matrix with a row for each output.
     """
 
     def __init__(
-        self, systems: Mapping[float, Any], by: str, *, blend: bool = True, **settings: Any
+        self,
+        systems: Mapping[float, Any],
+        by: str,
+        *,
+        blend: bool = True,
+        dead_times: StatedDeadTimes | ArrayLike | None = None,
+        **settings: Any,
     ) -> None:
         if not systems:
             raise ValueError("Give at least one system, as {value: system}.")
         self._levels = sorted(number(level, "A scheduling value") for level in systems)
-        parts = [_realised(systems[level]) for level in self._levels]
         first, self._by, self._blend = systems[self._levels[0]], by, blend
+        parts = [realised(systems[level], like=first) for level in self._levels]
         if any(s.dt != first.dt for s in systems.values()) or any(
-            b.shape != parts[0][1].shape or not np.allclose(c, parts[0][2]) for _, b, c in parts
+            b.shape != parts[0][1].shape or not np.allclose(c, parts[0][2]) for _, b, c, _ in parts
         ):
             raise ValueError(
                 "The systems must have one time base, the same sizes and one C matrix, so that "
                 "they can share a state. Transfer functions of one order always do."
             )
-        self._dynamics, self._c = [np.hstack([a, b]) for a, b, _ in parts], parts[0][2]
+        self._dynamics, self._c = [np.hstack([a, b]) for a, b, *_ in parts], parts[0][2]
         self._discrete = first.isdtime(strict=True)
-        if self._discrete and first.dt is not True:
-            if settings.setdefault("dt", first.dt) != first.dt:
-                raise ValueError(f"The system is sampled every {first.dt:g}; leave `dt` out.")
-        elif not self._discrete and "dt" not in settings:
-            raise ValueError("A continuous system needs a sample time. Give `dt`.")
+        settings["dt"] = sample_time(first, settings.get("dt"))
         self.states = tuple(Signal(f"state {i}") for i in range(len(self._c.T)))
         self.inputs = tuple(Signal(name) for name in first.input_labels)
         self.outputs = tuple(Signal(name) for name in first.output_labels)
         own = by in names_of(self.inputs + self.outputs) or len(parts) == 1
         self.parameters = (Signal("load"), *[Signal(by, nominal=self._levels[0])] * (not own))
-        super().__init__(**settings)
+        super().__init__(dead_times=self._by_state(dead_times, parts[0].channels), **settings)
 
     @property
     def continuous(self) -> bool:
@@ -73,32 +82,47 @@ class GainScheduled(EquationPlant):
             result = result + (share if self._blend else share > 0.5) * (law - laws[i])
         return list(ca.vertsplit(result))
 
+    def _by_state(self, stated: Any, channels: list[tuple[int, int]]) -> StatedDeadTimes:
+        """In a transfer function the load shares the dead time of the input that it adds to."""
+        inputs, outputs = names_of(self.inputs), names_of(self.outputs)
+        if stated is not None and not isinstance(stated, Mapping):
+            if (matrix := np.atleast_2d(stated)).shape != (len(outputs), len(inputs)):
+                raise ValueError(
+                    f"`dead_times` needs a row for each of {outputs}, and a column for each of "
+                    f"{inputs}."
+                )
+            stated = {(outputs[i], inputs[j]): time for (i, j), time in np.ndenumerate(matrix)}
+            if not channels and len(outputs) == 1:
+                stated = {u: time for (_, u), time in stated.items()}
+        pairs = {key: time for key, time in (stated or {}).items() if isinstance(key, tuple)}
+        result = {key: time for key, time in (stated or {}).items() if key not in pairs}
+        if pairs and not channels:
+            raise ValueError(
+                "A dead time for each channel needs transfer functions. Use control.tf(system)."
+            )
+        times = {
+            (position(y, outputs, "output"), position(u, inputs, "input")): t
+            for (y, u), t in pairs.items()
+        }
+        for state, (row, column) in zip(self.states, channels, strict=False):
+            time = times.get((row, column), result.get(inputs[column], 0))
+            result |= {(state.name, inputs[column]): time, (state.name, "load"): time}
+        return result
+
     def _scheduler(self, v: Fields) -> Expr:
         if self._by in names_of(self.outputs):
             return self.measure(v)[position(self._by, names_of(self.outputs))]
         return getattr(v, self._by)
 
 
-def _realised(system: Any) -> tuple[Array, Array, Array]:
-    """A transfer function's entries each get observer form, whose first state is their output."""
-    import control
-    from scipy.linalg import block_diag
-    from scipy.signal import tf2ss
-
-    if isinstance(system, control.StateSpace):
-        a, b, c, d = system.A, system.B, system.C, system.D
-    elif isinstance(system, control.TransferFunction):
-        pairs = [(i, j) for i, j in np.ndindex(system.shape) if system.num_array[i, j].any()]
-        entries = [tf2ss(system.num_array[at], system.den_array[at]) for at in pairs]
-        rows, columns = np.eye(system.noutputs), np.eye(system.ninputs)
-        a, d = block_diag(*(e[0].T for e in entries)), np.array([e[3] for e in entries])
-        b = np.vstack([e[2].T * columns[j] for e, (_, j) in zip(entries, pairs, strict=True)])
-        c = np.vstack([e[1] * rows[i] for e, (i, _) in zip(entries, pairs, strict=True)]).T
-    else:
-        raise TypeError(f"Give a StateSpace or a TransferFunction, not {system!r}.")
-    if np.any(d):
-        raise ValueError(
-            "The system has direct feedthrough, but an output is measured before the input is "
-            "chosen. Add a small lag."
-        )
-    return a, b, c
+def sample_time(system: Any, dt: float | None) -> float:
+    """A discrete system's own, or else the one that is given."""
+    if not system.isdtime(strict=True):
+        if dt is None:
+            raise ValueError("A continuous system needs a sample time. Give `dt`.")
+        return dt
+    if system.dt is True:
+        return 1.0 if dt is None else dt
+    if dt not in (None, system.dt):
+        raise ValueError(f"The system is sampled every {system.dt:g}; leave `dt` out.")
+    return float(system.dt)

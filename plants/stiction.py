@@ -60,6 +60,11 @@ class Stiction(Plant):
         other.plant = self.plant.replace(**nominal)
         return other
 
+    def seeded(self, seed: int) -> Any:
+        other = super().replace()
+        other.plant = self.plant.seeded(seed)
+        return other
+
 
 def Deadband(plant: Plant, band: float, inputs: list[str] | None = None) -> Stiction:
     """Backlash of `band` percent of each input's range."""

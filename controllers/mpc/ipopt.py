@@ -13,7 +13,13 @@ OPTIONS = {
     "print_time": False,
     "show_eval_warnings": False,
     "calc_lam_p": False,
-    "ipopt": {"print_level": 0, "sb": "yes", "max_iter": 200, "tol": 1e-9},
+    "ipopt": {
+        "print_level": 0,
+        "sb": "yes",
+        "max_iter": 200,
+        "tol": 1e-9,
+        "option_file_name": "",  # or it reads any ipopt.opt in the working folder
+    },
 }
 
 

@@ -19,6 +19,7 @@ import tempfile
 import threading
 import time
 import warnings
+import weakref
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -38,6 +39,7 @@ OUR_JOB_FOLDER = re.compile(r"mpcrbf_[0-9a-f]{32}\.building_\w+")
 
 _failed_compilers: set[tuple[str, ...]] = set()
 _slots, _starting = threading.Semaphore(4), threading.Lock()
+_libraries: weakref.WeakSet["Library"] = weakref.WeakSet()
 
 
 def compiler_command() -> tuple[str, ...]:
@@ -52,7 +54,16 @@ def compiler_command() -> tuple[str, ...]:
 def _found(chosen: str, path: str | None) -> tuple[str, ...]:
     if chosen:
         return (chosen,) if shutil.which(chosen, path=path) else tuple(shlex.split(chosen))
-    return next(((name,) for name in ("cc", "gcc", "clang") if shutil.which(name, path=path)), ())
+    places = {name: shutil.which(name, path=path) for name in ("cc", "gcc", "clang")}
+    return next(((name,) for name, at in places.items() if at and not _is_apple_stub(at)), ())
+
+
+def _is_apple_stub(program: str) -> bool:
+    """Without the developer tools, macOS's compilers only open a dialogue that offers them."""
+    if sys.platform != "darwin" or Path(program).parent != Path("/usr/bin"):
+        return False
+    tools = subprocess.run(["/usr/bin/xcode-select", "-p"], capture_output=True, text=True)
+    return tools.returncode != 0 or not Path(tools.stdout.strip()).is_dir()
 
 
 def cache_folder() -> Path:
@@ -80,6 +91,10 @@ class Library:
         self._source = "\n".join(function.serialize() for function in functions)
         recipe = (self._source, FLAGS, ca.__version__, sys.platform, platform.machine())
         self._key = hashlib.sha256(repr(recipe).encode()).hexdigest()[:32]
+        self.forget_jobs()
+        _libraries.add(self)
+
+    def forget_jobs(self) -> None:
         self._job: threading.Thread | None = None
         self._lost_jobs = 0
         self._due, self._launched = threading.Event(), threading.Event()
@@ -101,6 +116,8 @@ class Library:
         """Start the compile job if it is needed, and return the functions once they are there."""
         if self.load() or not (command := compiler_command()):
             return self.load()
+        if getattr(sys, "frozen", False):  # sys.executable is then the application, not Python
+            return self._build_here(command) if wait else None
         with _starting:
             if (job := self._job) is None:
                 job = self._job = threading.Thread(
@@ -115,13 +132,15 @@ class Library:
             self._job, self._lost_jobs = None, self._lost_jobs + 1
             if self._lost_jobs == 1:  # its library may have been trimmed or damaged since
                 return self.build(wait)
-            _failed_compilers.add(command)
-            warnings.warn(
-                f"The C compiler {shlex.join(command)!r} did not work, so mpcrbf runs interpreted: "
-                "the same answers, more slowly. Set CC to a working compiler, or MPCRBF_COMPILE=0.",
-                RuntimeWarning,
-                stacklevel=2,
-            )
+            _give_up(command)
+        return self.load()
+
+    def _build_here(self, command: tuple[str, ...]) -> tuple[ca.Function, ...] | None:
+        try:
+            _compile(self._path(), command, self._source)
+        except (OSError, subprocess.SubprocessError):
+            _give_up(command)
+        trim_cache(cache_folder())
         return self.load()
 
     def _path(self) -> Path:
@@ -146,6 +165,28 @@ class Library:
             )
             self._launched.set()
             job.wait()
+
+
+def _give_up(command: tuple[str, ...]) -> None:
+    _failed_compilers.add(command)
+    warnings.warn(
+        f"The C compiler {shlex.join(command)!r} did not work, so mpcrbf runs interpreted: "
+        "the same answers, more slowly. Set CC to a working compiler, or MPCRBF_COMPILE=0.",
+        RuntimeWarning,
+        stacklevel=3,
+    )
+
+
+def _after_fork() -> None:
+    """A child has none of its parent's threads, but it has the locks that they held."""
+    global _slots, _starting
+    _slots, _starting = threading.Semaphore(4), threading.Lock()
+    for library in _libraries:
+        library.forget_jobs()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def _compile(path: Path, command: Sequence[str], source: str) -> None:

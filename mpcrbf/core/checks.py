@@ -10,6 +10,7 @@ import numpy as np
 from .labels import floats, in_order
 from .types import Array, Default, Limit
 
+K = TypeVar("K")
 T = TypeVar("T")
 DT_TOLERANCE = 0.02
 """Sample times this close count as equal: a logger's jitter shifts its mean step by about 1%."""
@@ -110,7 +111,7 @@ def vector(values: Any, names: Sequence[str], what: str, *, finite: bool = True)
     return result
 
 
-def by_name(values: Mapping[str, T] | None, what: str) -> dict[str, T]:
+def by_name(values: Mapping[K, T] | None, what: str) -> dict[K, T]:
     if values is not None and not hasattr(values, "items"):  # a pandas Series will do
         raise ValueError(f"`{what}` must map signal names to values, not be {values!r}.")
     return {} if values is None else dict(values.items())

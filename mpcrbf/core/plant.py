@@ -84,6 +84,10 @@ class Plant(ABC):
         other._set_nominal(nominal)
         return other
 
+    def seeded(self, seed: int) -> Self:
+        """The plant for a run with this seed, if it has randomness of its own."""
+        return self
+
     def to_control(self) -> Any:
         """A discrete python-control system. Its state is zero at the plant's start.
 

@@ -6,6 +6,7 @@ import numpy as np
 from ..codegen.buffers import Buffers, Scalar, state
 from ..codegen.expressions import scaled
 from ..codegen.statements import Assign, Body, Results, When, With
+from ..core.scaling import Scaling
 from ..core.system import Equations, System
 from ..core.types import Array, Expr
 from .filter import ChangingNumbers, KalmanFilter
@@ -21,19 +22,22 @@ class OracleBuffers(Buffers):
 
 class Oracle(KalmanFilter):
     """Takes the plant's state and parameters on each step before which they were revealed, and
-    filters the readings on any other. The system's state starts with the plant's, over `scale`."""
+    filters the readings on any other. The system's state starts with the plant's, by `scaling`."""
 
     numbers_kind = ChangingNumbers
 
-    def __init__(self, system: System, scale: Array) -> None:
+    def __init__(self, system: System, scaling: Scaling) -> None:
         super().__init__(system)
-        self._scale, self._told = scale, OracleBuffers(states=len(scale))
+        self._scaling, self._told = scaling, OracleBuffers(states=len(scaling.centre))
         self.buffers.append(self._told)
 
     def reveal(self, true_state: Array, parameters: Array) -> None:
-        if len(true_state) != len(self._scale) or np.ndim(true_state[0]):
+        if len(true_state) != len(self._told.true_state) or np.ndim(true_state[0]):
             raise ValueError("An oracle needs the plant that it was built on. Pass oracle=False.")
-        self._told.true_state[:], self.numbers.theta[:] = true_state / self._scale, parameters
+        self._told.true_state[:], self.numbers.theta[:] = (
+            self._scaling.scale(true_state),
+            parameters,
+        )
         self._told.revealed.value = 1
 
     def update(self) -> Body:

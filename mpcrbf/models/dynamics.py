@@ -6,6 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from ..core.scaling import Scaling
 from ..core.system import System
 from ..core.types import Array
 from ..estimation.adaptation import Adaptable
@@ -54,13 +55,13 @@ class Dynamics(ABC):
         return self.system.inputs.range
 
     @property
-    def true_state_scale(self) -> Array | None:
-        """For an oracle: if the state starts with a plant's own, what that is divided by."""
+    def true_state_scaling(self) -> Scaling | None:
+        """For an oracle: if the state starts with a plant's own, how that is scaled."""
         return None
 
     @property
     def state_names(self) -> tuple[str, ...]:
-        """Of those states."""
+        """Of those states, as far as they are estimated."""
         return ()
 
     def steady_outputs(self, u: Array, d: Array, guess: Array | None = None) -> Array:

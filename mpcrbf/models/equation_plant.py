@@ -1,7 +1,5 @@
 """Plants given by their equations."""
 
-import functools
-import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
@@ -9,26 +7,19 @@ from typing import Any, Self
 import casadi as ca
 import numpy as np
 
-from ..codegen.buffers import Buffers, scratch
-from ..codegen.expressions import function
-from ..codegen.kernel import Kernels, evaluate
-from ..core.checks import number, position, require_distinct
+from ..codegen.kernel import evaluate
+from ..core.checks import by_name, number, position, require_distinct
 from ..core.derived import holds_nan
-from ..core.interrupts import reraise_interrupt
-from ..core.plant import Plant, PlantError, Stepper
+from ..core.plant import Plant, Stepper
 from ..core.signals import Signal, names_of, nominal_of
 from ..core.types import Array, Expr, Fields
+from . import transition
+from .dead_times import DeadTimes, StatedDeadTimes
+from .plant_equations import PlantEquations
 from .settling import settling
 
-TOLERANCE = 1e-9
-"""Of the integrator, in scaled states: far below any sensor's noise."""
-
-
-class TransitionBuffers(Buffers):
-    x: Array = scratch("states")
-    u: Array = scratch("inputs")
-    p: Array = scratch("parameters")
-    y: Array = scratch("outputs")
+STIFF_FROM = 100.0
+"""Time constants in a sample. An explicit integrator takes a step for every three."""
 
 
 class EquationPlant(Plant):
@@ -41,15 +32,36 @@ class EquationPlant(Plant):
 
     states: Sequence[Signal] = ()
     stiff = False
-    """True selects an implicit integrator."""
+    """True selects an implicit integrator, as does a very short lag at the nominal point."""
     initial: Mapping[str, float] | None = None
     """The state to start from, steady or not, as for a batch. States left out are nominal."""
+    dead_times: StatedDeadTimes | None = None
+    """In the plant's time: by input, parameter or output, or by (state, input or parameter)."""
 
-    def __init__(self, *, initial: Mapping[str, float] | None = None, **settings: Any) -> None:
+    def __init__(
+        self,
+        *,
+        initial: Mapping[str, float] | None = None,
+        dead_times: StatedDeadTimes | None = None,
+        **settings: Any,
+    ) -> None:
         super().__init__(**settings)
         self.initial = self.initial if initial is None else dict(initial)
-        self._state_of(self.initial)
-        require_distinct(names_of([*self.states, *self.inputs, *self.parameters]))
+        if dead_times is not None:
+            self.dead_times = by_name(self.dead_times, "dead_times") | by_name(
+                dead_times, "dead_times"
+            )
+        drivers = names_of([*self.inputs, *self.parameters])
+        require_distinct([*names_of(self.states), *drivers])
+        self._dead_times = DeadTimes(
+            self.dead_times,
+            names_of(self.states),
+            drivers,
+            names_of(self.outputs),
+            self.dt,
+            self.continuous,
+        )
+        self.delay = max(self.delay, self._dead_times.longest(len(self.inputs)))
         try:
             self._cached_equations  # noqa: B018 - report a mistake in the equations now
         except Exception as error:
@@ -59,6 +71,9 @@ class EquationPlant(Plant):
                 "The equations use `if`, `min` or `max` on a symbol. Use casadi.if_else, "
                 "casadi.fmin and casadi.fmax."
             ).with_traceback(error.__traceback__) from None
+        self._state_of(self.initial)
+        size = np.abs(self._state_of(None))
+        self._scale: Array = np.where((size > 0) & np.isfinite(size), size, 1.0)
 
     def derivatives(self, v: Fields) -> Sequence[Expr]:
         raise ValueError(f"{type(self).__name__} needs `derivatives` or `update`.")
@@ -74,44 +89,17 @@ class EquationPlant(Plant):
 
     def start(self) -> tuple[Array, Array]:
         x = self._cached_start.copy()
-        return x, evaluate(self.output_function, x, self.nominal_parameters)[0]
+        return x, evaluate(self.equations.output, x, self.nominal_parameters)[0]
 
     def step(self, x: Array, u: Array, p: Array) -> tuple[Array, Array]:
         return self.stepper()(x, u, p)
 
     def stepper(self) -> Stepper:
-        roles = "states", "inputs", "parameters", "outputs"
-        buffers = TransitionBuffers(**{role: len(getattr(self, role)) for role in roles})
-        method = ("rosenbrock" if self.stiff else "erk") if self.continuous else ""
-        code = _transition(self._cached_sources, method, self.dt, tuple(self.state_scale))
-        kernels = Kernels([buffers], transition=[code])
-        transition = kernels["transition"]
-
-        state, inputs, parameters, y = buffers.x, buffers.u, buffers.p, buffers.y
-
-        def step(x: Array, u: Array, p: Array) -> tuple[Array, Array]:
-            if x is not state:
-                state[:] = x
-            # A failed run writes nothing, and this NaN is far quicker to ask than CasADi.
-            inputs[:], parameters[:], y[0] = u, p, math.nan
-            if not kernels.compiled:
-                kernels.poll()
-            try:
-                transition.run()
-                failed = math.isnan(y[0]) and transition.failed
-            except RuntimeError:
-                reraise_interrupt()
-                failed = True
-            if failed:
-                raise PlantError("its equations could not be integrated: the state blew up")
-            return state, y
-
-        return step
+        return transition.stepper(self._cached_integration, self.state_names)
 
     def replace(self, **nominal: float) -> Self:
         other = super().replace(**nominal)
-        kept = ("_cached_equations", "_cached_sources")
-        vars(other).update({name: getattr(self, name) for name in kept})
+        vars(other)["_cached_equations"] = self._cached_equations
         return other
 
     def steady_state(self, guess: Mapping[str, float] | None = None, **values: float) -> Array:
@@ -120,19 +108,42 @@ class EquationPlant(Plant):
         return self.settle(self._state_of(guess), plant.nominal_input, plant.nominal_parameters)
 
     def linearise(self, guess: Mapping[str, float] | None = None, **values: float) -> Any:
-        """A python-control StateSpace about `steady_state`, continuous if the plant is."""
+        """A python-control StateSpace about `steady_state`. It is continuous if the plant is, and
+        has no dead times."""
         import control
+        from scipy.linalg import expm
 
-        plant, x = self.replace(**values), self.steady_state(guess, **values)
-        law = self.rate_function if self.continuous else self.jump_function
-        symbols = state, u, p = law.sx_in()
-        after, y = law(*symbols), self.output_function(state, p)
-        slopes = [ca.jacobian(after, state), ca.jacobian(after, u), ca.jacobian(y, state)]
-        at = x, plant.nominal_input, plant.nominal_parameters
-        a, b, c = (m.full() for m in ca.Function("slopes", symbols, slopes)(*at))
-        labels = {role: names_of(getattr(self, role)) for role in ("states", "inputs", "outputs")}
+        from ..core.python_control import labels
+
+        plant, x, equations = (
+            self.replace(**values),
+            self.steady_state(guess, **values),
+            self.equations,
+        )
+
+        def slopes(law: ca.Function, *at: Array) -> Array:
+            """By the first two arguments, side by side."""
+            given = law.sx_in()
+            slope = ca.Function("slope", given, [ca.jacobian(law(*given), ca.vertcat(*given[:2]))])
+            return np.asarray(slope(*at).full())
+
+        at, size = (x, plant.nominal_input, plant.nominal_parameters), len(x)
+        sampled = not self.continuous or bool(self._dead_times.registers)
+        law = slopes(equations.jump if sampled else equations.rate, *at)
+        for share, rate in equations.pieces if sampled and self.continuous else ():
+            # d/dt (x, u) = (A x + B u, 0), so the exponential of that matrix samples it exactly.
+            flow = expm(
+                share * self.dt * np.pad(slopes(rate, *at), ((0, len(self.inputs)), (0, 0)))
+            )
+            law = flow[:size, :size] @ law + np.pad(flow[:size, size:], ((0, 0), (size, 0)))
         return control.ss(
-            a, b, c, 0, 0 if self.continuous else self.dt, **{k: list(v) for k, v in labels.items()}
+            *np.hsplit(law, [size]),
+            slopes(equations.output, x, at[2])[:, :size],
+            0,
+            self.dt * sampled,
+            states=labels(self.state_names),
+            inputs=labels(names_of(self.inputs)),
+            outputs=labels(names_of(self.outputs)),
         )
 
     def settle(self, x: Array, u: Array, p: Array) -> Array:
@@ -146,46 +157,67 @@ class EquationPlant(Plant):
         )
 
     @property
+    def state_names(self) -> tuple[str, ...]:
+        """Those of `states`, and then of what the dead times hold."""
+        return (*names_of(self.states), *self._dead_times.registers)
+
+    @property
+    def past_values(self) -> list[range]:
+        """Where they stand in the state, for each input, parameter and output."""
+        return self._dead_times.places
+
+    @property
     def state_scale(self) -> Array:
-        size = np.abs(nominal_of(self.states))
-        return np.where(size > 0, size, 1.0)
+        """It does not follow the nominal inputs, so that `replace` needs no new code."""
+        return self._scale
 
     @property
     def continuous(self) -> bool:
         return type(self).derivatives is not EquationPlant.derivatives
 
     @property
-    def jump_function(self) -> ca.Function:
-        """(x, u, p) -> the state after `update`."""
-        return self._cached_equations[0]
+    def equations(self) -> PlantEquations:
+        return self._cached_equations
 
     @property
-    def rate_function(self) -> ca.Function:
-        """(x, u, p) -> dx/dt."""
-        return self._cached_equations[1]
-
-    @property
-    def output_function(self) -> ca.Function:
-        """(x, p) -> y."""
-        return self._cached_equations[2]
+    def implicit(self) -> bool:
+        return self._cached_integration.implicit
 
     @property
     def settling(self) -> ca.Function:
         """(x, u, p) -> the steady state that Newton's method reaches, and whether it found one."""
-        return settling(*self._cached_sources[:2], self.dt, tuple(self.state_scale))
+        return settling(self.equations, self.dt, tuple(self.state_scale))
 
     def _state_of(self, values: Mapping[str, float] | None) -> Array:
         x = nominal_of(self.states)
         for name, value in (values or {}).items():
             x[position(name, names_of(self.states), "state")] = number(value, f"The state {name!r}")
-        return x
+        x, fill = np.pad(x, (0, len(self._dead_times.registers))), self.equations.without_history
+        return evaluate(fill, x, self.nominal_input, self.nominal_parameters)[0]
+
+    @cached_property
+    def _cached_integration(self) -> transition.Integration:
+        implicit = self.continuous and (self.stiff or self._fastest_rate() * self.dt > STIFF_FROM)
+        scale = tuple(self.state_scale)
+        return transition.Integration(self.equations, self.dt, scale, self.continuous, implicit)
+
+    def _fastest_rate(self) -> float:
+        """One over the shortest time constant at the nominal point."""
+        (x, u, p), own = self.equations.rate.sx_in(), slice(len(self.states))
+        slope = ca.Function(
+            "slope", [x, u, p], [ca.jacobian(self.equations.rate(x, u, p)[own], x[own])]
+        )
+        at = self._state_of(self.initial), self.nominal_input, self.nominal_parameters
+        return float(
+            -np.linalg.eigvals(np.nan_to_num(slope(*at).full(), posinf=0, neginf=0)).real.min()
+        )
 
     @cached_property
     def _cached_start(self) -> Array:
         return self.steady_state() if self.initial is None else self._state_of(self.initial)
 
     @cached_property
-    def _cached_equations(self) -> tuple[ca.Function, ca.Function, ca.Function]:
+    def _cached_equations(self) -> PlantEquations:
         groups = {"x": self.states, "u": self.inputs, "p": self.parameters}
         symbols = {key: ca.SX.sym(key, len(group)) for key, group in groups.items()}
         named = {
@@ -197,33 +229,8 @@ class EquationPlant(Plant):
         rates = self.derivatives(v) if self.continuous or jump is None else [0.0] * size
         after = symbols["x"] if jump is None else _column(jump, size, "update")
         y = _column(self.measure(Fields(**named["x"], **named["p"])), len(self.outputs), "measure")
-        return (
-            function("jump", symbols, {"after": after}),
-            function("rate", symbols, {"rate": _column(rates, size, "derivatives")}),
-            function("output", {"x": symbols["x"], "p": symbols["p"]}, {"y": y}),
-        )
-
-    @cached_property
-    def _cached_sources(self) -> tuple[str, ...]:
-        return tuple(code.serialize() for code in self._cached_equations)
-
-
-@functools.lru_cache(maxsize=64)
-def _transition(
-    sources: tuple[str, ...], method: str, dt: float, scale: tuple[float, ...]
-) -> ca.Function:
-    """One sample of the plant. States are scaled so that one tolerance suits any units."""
-    jump, rate, output = map(ca.Function.deserialize, sources)
-    x, u, p = jump.mx_in()
-    after, size = jump(x, u, p), ca.DM(scale)
-    if method:
-        z, held, fixed = rate.sx_in()
-        ode = {"x": z, "p": ca.vertcat(held, fixed), "ode": rate(z * size, held, fixed) / size}
-        options = {"abstol": TOLERANCE, "reltol": TOLERANCE, "show_eval_warnings": False}
-        integrate = ca.integrator("integrate", method, ode, 0, dt, options)
-        after = integrate(x0=after / size, p=ca.vertcat(u, p))["xf"] * size
-    results = {"x": after, "y": output(after, p)}
-    return function("integrate", {"x": x, "u": u, "p": p}, results)
+        rate = _column(rates, size, "derivatives")
+        return self._dead_times.added_to(symbols["x"], symbols["u"], symbols["p"], after, rate, y)
 
 
 def _column(values: Sequence[Expr], size: int, method: str) -> Expr:

@@ -82,11 +82,11 @@ class HybridDynamics(LearnedDynamics):
         difference = Scaling(np.zeros(len(self.outputs)), self.outputs.spread)
         e = _rescaled(y - plant_y, difference, self.mismatch)
         x, estimated = network.rest(e, u, ca.vertcat(d, plant_y), weights), network.estimated
-        state = ca.vertcat(x[:estimated], z[: len(self.plant.states)], x[estimated:])
+        state = ca.vertcat(x[:estimated], z[: len(self.plant.state_names)], x[estimated:])
         return ca.Function("rest", [y, u, d, ca.vertcat(weights, p)], [state])
 
     def _equations(self) -> Equations:
-        network, physics, size = self.narx.equations, self._physics, len(self.plant.states)
+        network, physics, size = self.narx.equations, self._physics, len(self.plant.state_names)
         x, u, _, b, weights = network.symbols()
         z, d = ca.SX.sym("z", size), ca.SX.sym("d", len(self.disturbances))
         p = physics.equations.symbols().theta

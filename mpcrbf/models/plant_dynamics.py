@@ -1,18 +1,20 @@
 """A plant's true equations as `Dynamics`, so that the same controllers run on them."""
 
 import contextlib
+import math
 import weakref
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from typing import NamedTuple
 
 import casadi as ca
 import numpy as np
 
+from ..codegen.expressions import scaled, unscaled
 from ..codegen.kernel import evaluate
 from ..core.plant import PlantError
-from ..core.scaling import SignalGroup
+from ..core.scaling import Scaling, SignalGroup
 from ..core.signals import Signal, names_of, nominal_of
 from ..core.system import Equations, Noise, System
 from ..core.types import Array, Expr
@@ -44,7 +46,7 @@ class _Transition(NamedTuple):
 
 
 class PlantDynamics(Dynamics):
-    """The state is the plant's, over its `state_scale`, then the last input. theta is `p`."""
+    """The state is the plant's, scaled, then the last input. theta is `p`."""
 
     def __init__(self, plant: EquationPlant) -> None:
         self._plant = plant
@@ -68,7 +70,9 @@ class PlantDynamics(Dynamics):
         sensor = (np.array([s.noise for s in plant.outputs]) / outputs.spread) ** 2 + 1e-8
         process = PROCESS_RATIO * (sensor / gain**2)
         noise = Noise.white(sensor, process, gain)
-        return System(equations, theta, *groups, plant.dt, noise, plant.delay)
+        return System(
+            equations, theta, *groups, plant.dt, noise, plant.delay, plant.equations.shortest_delay
+        )
 
     @property
     def exact(self) -> bool:
@@ -79,13 +83,19 @@ class PlantDynamics(Dynamics):
         safe = dict(self._plant.safe_ranges)
         return np.array([safe.get(s.name, s.limits) for s in self._plant.inputs], dtype=float).T
 
-    @property
-    def true_state_scale(self) -> Array:
-        return self._plant.state_scale
+    @cached_property
+    def true_state_scaling(self) -> Scaling:
+        """Past inputs are scaled as the inputs are, so that MPC sees them for what they are."""
+        spread = self._plant.state_scale.copy()
+        centre = np.zeros(len(spread))
+        for i, past in enumerate(self._plant.past_values[: len(self._inputs)]):
+            centre[past], spread[past] = self._inputs.centre[i], self._inputs.spread[i]
+        return Scaling(centre, spread)
 
     @property
     def state_names(self) -> tuple[str, ...]:
-        return names_of(self._plant.states)
+        known = self._plant.past_values[: -len(self._plant.outputs)]
+        return self._plant.state_names[: len(self._plant.state_names) - sum(map(len, known))]
 
     def steady_outputs(self, u: Array, d: Array, guess: Array | None = None) -> Array:
         system = self.system
@@ -93,7 +103,7 @@ class PlantDynamics(Dynamics):
         return evaluate(system.equations.output, x, d, system.theta)[0]
 
     def _state(self, x: Array, scaled_u: Array) -> Array:
-        return np.concatenate([x / self._plant.state_scale, scaled_u])
+        return np.concatenate([self.true_state_scaling.scale(x), scaled_u])
 
     @cached_property
     def _starts_steady(self) -> bool:
@@ -118,7 +128,13 @@ class PlantDynamics(Dynamics):
         if self._starts_steady:
             steady, found = plant.settling(x, *self._in_own_units(u, d, theta))
             x = ca.if_else(found, steady, x)
-        return ca.Function("rest", given, [ca.vertcat(x / ca.DM(plant.state_scale), u)])
+        return ca.Function("rest", given, [ca.vertcat(scaled(x, self._scaling_columns), u)])
+
+    @property
+    def _scaling_columns(self) -> Expr:
+        return ca.DM(
+            np.column_stack([self.true_state_scaling.centre, self.true_state_scaling.spread])
+        )
 
     def _in_own_units(self, u: Expr, d: Expr, theta: Expr) -> tuple[Expr, Expr]:
         """The plant's inputs, and its parameters with the measured disturbances among them."""
@@ -156,7 +172,7 @@ class PlantDynamics(Dynamics):
         plant, tried = self._plant, []
         if not plant.continuous:
             return self._equations(runge_kutta, 0)
-        methods = (rosenbrock, runge_kutta) if plant.stiff else (runge_kutta, rosenbrock)
+        methods = (rosenbrock, runge_kutta) if plant.implicit else (runge_kutta, rosenbrock)
         for method, substeps in product(methods, SUBSTEPS):
             equations = self._equations(method, substeps)
             if (error := self._error_of(equations)) < SUBSTEP_TOLERANCE:
@@ -192,29 +208,50 @@ class PlantDynamics(Dynamics):
             self._outputs,
             self._disturbances,
         )
-        size, scale = len(plant.states), ca.DM(plant.state_scale)
+        size, scaling = len(plant.state_names), self._scaling_columns
         state, u = ca.SX.sym("x", size + len(inputs)), ca.SX.sym("u", len(inputs))
         d, b = ca.SX.sym("d", len(measured)), ca.SX.sym("b", len(outputs))
         theta = ca.SX.sym("theta", len(plant.parameters))
-        x, (held, p) = state[:size] * scale, self._in_own_units(u, d, theta)
-        x_next = plant.jump_function(x, held, p)
-        for _ in range(substeps):
-            x_next = method(lambda x: plant.rate_function(x, held, p), x_next, plant.dt / substeps)
-        y = (plant.output_function(x, p) - ca.DM(outputs.centre)) / ca.DM(outputs.spread)
-        # b pushes the state the shortest way that moves each output by b.
-        slope = ca.Function("slope", [state, d, theta], [ca.jacobian(y, state)[:, :size]])
-        start = self._state(plant.start()[0], np.zeros(len(inputs)))
-        push = np.linalg.pinv(slope(start, 0, plant.nominal_parameters).full())
-        after = ca.vertcat(x_next / scale + ca.sparsify(ca.DM(push), 1e-12) @ b, u)
+        x, (held, p) = unscaled(state[:size], scaling), self._in_own_units(u, d, theta)
+        x_next = plant.equations.jump(x, held, p)
+        for share, rate in plant.equations.pieces:
+            for _ in range(steps := math.ceil(share * substeps)):
+                x_next = method(partial(_rate_at, rate, held, p), x_next, share * plant.dt / steps)
+        y = (plant.equations.output(x, p) - ca.DM(outputs.centre)) / ca.DM(outputs.spread)
+        after = ca.vertcat(scaled(x_next, scaling), u)
+        for i, past in enumerate(plant.past_values[: len(inputs)]):
+            for place, newer in zip(past, [u[i], *(state[at] for at in past)], strict=False):
+                after[place] = newer
+        at_source = plant.equations.undelayed_output(x, p) / ca.DM(outputs.spread)
+        after += self._push(after, at_source, state, u, d, theta) @ b
         return Equations(
             ca.Function("step", [state, u, d, b, theta], [ca.cse(after)]),
             ca.Function("output", [state, d, theta], [y]),
             ca.Function("novelty", [state, u, d, theta], [ca.SX(0)]),
             self._rest,
-            estimated=size,
+            estimated=len(self.state_names),
             rests_anywhere=False,
             starts_steady=self._starts_steady,
         )
+
+    def _push(self, after: Expr, y: Expr, state: Expr, u: Expr, d: Expr, theta: Expr) -> Expr:
+        """b pushes the state the shortest way that moves each output by b. Behind a sensor's dead
+        time, the push is as old as that by the time it shows, and has been carried along since."""
+        plant, slopes = self._plant, [ca.jacobian(value, state) for value in (after, y)]
+        start = self._state(plant.start()[0], np.zeros(u.numel()))
+        at_start = ca.Function("slopes", [state, u, d, theta], slopes)(
+            start, 0, 0, plant.nominal_parameters
+        )
+        a, c = (slope.full() for slope in at_start)
+        push = np.linalg.pinv(c)
+        for column, past in zip(push.T, plant.past_values[-len(c) :], strict=True):
+            for _ in past:
+                column[:] = a @ column
+        return ca.sparsify(ca.DM(push), 1e-12)
+
+
+def _rate_at(rate: ca.Function, u: Expr, p: Expr, x: Expr) -> Expr:
+    return rate(x, u, p)
 
 
 def _group(signals: Sequence[Signal], safe: Mapping[str, tuple[float, float]]) -> SignalGroup:

@@ -8,6 +8,7 @@ from ..codegen.expressions import function, least_squares
 from ..codegen.procedure import NEW, procedure
 from ..codegen.statements import Assign, Results, While, With, on_matrices
 from ..core.types import Expr
+from .plant_equations import PlantEquations
 
 MOST_STEPS, MOST_HALVINGS = 100, 30
 SETTLED, GOOD_ENOUGH = 1e-13, 1e-9
@@ -15,9 +16,9 @@ SETTLED, GOOD_ENOUGH = 1e-13, 1e-9
 
 
 @functools.lru_cache(maxsize=64)
-def settling(jump: str, rate: str, dt: float, scale: tuple[float, ...]) -> ca.Function:
-    """See `EquationPlant.settling`. The equations are serialised, for equal plants to share it."""
-    jump_function, rate_function = map(ca.Function.deserialize, (jump, rate))
+def settling(equations: PlantEquations, dt: float, scale: tuple[float, ...]) -> ca.Function:
+    """See `EquationPlant.settling`."""
+    jump_function, rate_function = equations.jump, equations.rate
     (x, u, p), size = rate_function.sx_in(), ca.DM(scale)
     change = (jump_function(x, u, p) - x + dt * rate_function(x, u, p)) / size
     imbalance = ca.Function("imbalance", [x, u, p], [change])

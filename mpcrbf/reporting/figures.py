@@ -24,6 +24,8 @@ STYLE: Any = {
     "legend.frameon": False,
     "lines.linewidth": 1.3,
 }
+FILE_BACKENDS = ("agg", "cairo", "pdf", "pgf", "ps", "svg", "template")
+"""matplotlib's own that cannot show a figure. Any other may, as an editor's does."""
 Target = PathLike | io.BytesIO | None
 
 
@@ -61,7 +63,7 @@ def _show(figure: "Figure") -> None:
     import matplotlib
     from matplotlib import pyplot
 
-    if figure.canvas.required_interactive_framework or "inline" in matplotlib.get_backend():
-        pyplot.show()
-    else:
+    if matplotlib.get_backend().lower() in FILE_BACKENDS:
         pyplot.close(figure)
+    else:
+        pyplot.show()

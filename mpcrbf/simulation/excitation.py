@@ -42,7 +42,7 @@ def excite(
     shortest, longest = hold or plant.hold
     hold = (count(shortest, "The shortest hold"), count(longest, "The longest hold", shortest))
     rng, limits = np.random.default_rng(count(seed, "seed", least=0)), dict(limits or {})
-    outputs = names_of(plant.outputs)
+    plant, outputs = plant.seeded(seed), names_of(plant.outputs)
     targets = {name: limits.pop(name) for name in outputs if controller and name in limits}
     known = plant.measured_positions
     ranges = _ranges(plant, known, limits)
@@ -105,19 +105,19 @@ def _ranges(
 
 def _response(plant: Plant, u: Array, d: Array, known: list[int]) -> Array:
     y, p = np.empty((len(u), len(plant.outputs))), plant.nominal_parameters
-    step = plant.stepper()
+    step, cause = plant.stepper(), "an output blew up"
     x, y[0] = plant.start()
     for k in range(len(u) - 1):
         if known:
             p[known] = d[k]
         try:
             x, y[k + 1] = step(x, u[k], p)
-        except PlantError:
-            y[k + 1 :] = np.nan
+        except PlantError as error:
+            y[k + 1 :], cause = np.nan, str(error)
             break
     if not (finite := np.isfinite(y).all(axis=1)).all():
         raise PlantError(
-            f"{type(plant).__name__} blew up at sample {finite.argmin()} of the excitation. "
-            "Narrow `limits`, or excite it under feedback with `controller`."
+            f"The plant failed at sample {finite.argmin()} of the excitation: {cause}. Narrow "
+            "`limits`, excite it under feedback with `controller`, or make several shorter tests."
         )
     return y

@@ -91,7 +91,7 @@ class Experiment:
         """The plant and what happens to it, for one seed."""
         rng = np.random.default_rng(count(seed, "seed", least=0))
         drawn = self._drawn(rng.spawn(1)[0]) if self.uncertain else {}
-        plant = self.plant.replace(**drawn) if drawn else self.plant
+        plant = (self.plant.replace(**drawn) if drawn else self.plant).seeded(seed)
         return plant, self.conditions(plant, rng)
 
     def described(self, **more: Any) -> dict[str, dict[str, Any]]:
@@ -156,7 +156,7 @@ class Experiment:
         for name, schedule in self.disturbances.items():
             at = position(name, names_of(plant.parameters), "parameter")
             parameters[:, at] = schedule_values(
-                schedule, name, parameters[0, at], plant.dt, samples
+                schedule, name, parameters[0, at], plant.dt, samples, keep_pulses=True
             )
         noise = rng.normal(size=setpoints.shape) * [signal.noise for signal in plant.outputs]
         return Conditions(

@@ -30,8 +30,13 @@ def sample_at(time: float | Array, dt: float) -> Indices:
     return np.asarray(np.ceil(time / dt - 1e-6), dtype=np.intp)
 
 
-def schedule_values(schedule: Schedule, name: str, before: float, dt: float, samples: int) -> Array:
-    """The value at each sample. It is `before` until the schedule's first time."""
+def schedule_values(
+    schedule: Schedule, name: str, before: float, dt: float, samples: int, keep_pulses: bool = False
+) -> Array:
+    """The value at each sample. It is `before` until the schedule's first time.
+
+    With `keep_pulses`, a sample that has several times since the last takes the mean since then.
+    """
     what, k = f"A value of {name!r}", np.arange(samples)
     if callable(schedule):
         return np.array([number(schedule(time), what) for time in (k * dt).tolist()])
@@ -44,9 +49,27 @@ def schedule_values(schedule: Schedule, name: str, before: float, dt: float, sam
     if not pairs:
         raise ValueError(f"The schedule of {name!r} is empty. Give {{time: value}}.")
     times, values = np.array(sorted(pairs)).T
-    if isinstance(schedule, Ramp):
-        return np.interp((k + 1e-9) * dt, times, values, left=before).astype(float)
-    return np.append(before, values)[np.searchsorted(sample_at(times, dt), k, side="right")]
+    ramp, due = isinstance(schedule, Ramp), sample_at(times, dt)
+    if ramp:
+        result = np.interp((k + 1e-9) * dt, times, values, left=before).astype(float)
+    else:
+        result = np.append(before, values)[np.searchsorted(due, k, side="right")]
+    if keep_pulses:
+        crowded = np.unique(due[1:][(np.diff(due) == 0) & (due[1:] < samples)])
+        ends = (_area(times, values, before, ramp, (crowded - back) * dt) for back in (0, 1))
+        result[crowded] = np.subtract(*ends) / dt
+    return result
+
+
+def _area(times: Array, values: Array, before: float, ramp: bool, until: Array) -> Array:
+    """Under a schedule, from its first time to each of those."""
+    heights = (values[:-1] + values[1:]) / 2 if ramp else values[:-1]
+    at_points = np.append(0, np.cumsum(heights * np.diff(times)))
+    last = (np.searchsorted(times, until, side="right") - 1).clip(0)
+    since = (values[last] + np.interp(until, times, values)) / 2 if ramp else values[last]
+    return np.asarray(
+        at_points[last] + np.where(until < times[0], before, since) * (until - times[last])
+    )
 
 
 def limit_values(limit: Sequence[Schedule | None], name: str, dt: float, samples: int) -> Array:

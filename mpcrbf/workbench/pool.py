@@ -17,7 +17,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..core.checks import count
+from ..core.extras import import_extra
 from ..core.types import Array
+from ..identification.cores import in_frozen_application
 from ..simulation.metrics import measure
 from ..simulation.scenario import Scenario
 from .scripts import blamed_line, own_modules
@@ -60,6 +62,8 @@ class Pool:
         cluster: str | None = None,
     ) -> None:
         self._scenario, self._expected, self._cluster = scenario, expected, cluster
+        if workers is None and in_frozen_application():
+            workers = 1
         self._workers = None if workers is None else count(workers, "workers", 1, 1024)
         self._seconds: float | None = None
         self._stack, self._parallel = ExitStack(), None
@@ -121,13 +125,8 @@ class Pool:
         if self._cluster is None:
             workers = self._workers or joblib.cpu_count()
             return joblib.Parallel(workers, return_as="generator", batch_size=1)
-        try:
-            from distributed import Client
-        except ImportError:
-            raise ValueError(
-                'A cluster needs Dask. Install mpcrbf with its "cluster" extra.'
-            ) from None
-        self._stack.enter_context(Client(self._cluster, timeout=10))
+        distributed = import_extra("distributed", "cluster", "A cluster")
+        self._stack.enter_context(distributed.Client(self._cluster, timeout=10))
         self._stack.enter_context(joblib.parallel_config(backend="dask"))
         return joblib.Parallel(-1, batch_size=1)
 

@@ -1,5 +1,7 @@
 """The `check_scenario` fixture, and `--mpcrbf-update` to record its baselines."""
 
+from __future__ import annotations  # every pytest loads this, and version 6 lacks these types
+
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote

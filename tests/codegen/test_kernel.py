@@ -1,4 +1,7 @@
 import os
+import shutil
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,6 +9,7 @@ import casadi as ca
 import numpy as np
 import pytest
 
+from mpcrbf.codegen import compiler
 from mpcrbf.codegen.buffers import Buffers, Role, Scalar, parameter, scratch, state
 from mpcrbf.codegen.compiler import SUFFIX, trim_cache
 from mpcrbf.codegen.expressions import function
@@ -101,9 +105,9 @@ def test_a_damaged_library_is_rebuilt(compiling):
     assert kernels.compile()
 
 
-@pytest.mark.parametrize("compiler", ["false", "/no/such/cc"])
-def test_a_broken_compiler_gives_one_notice_and_the_interpreter(compiling, monkeypatch, compiler):
-    monkeypatch.setenv("CC", compiler)
+@pytest.mark.parametrize("program", ["false", "/no/such/cc"])
+def test_a_broken_compiler_gives_one_notice_and_the_interpreter(compiling, monkeypatch, program):
+    monkeypatch.setenv("CC", program)
     with pytest.warns(RuntimeWarning, match="runs interpreted") as notices:
         results = [bound(wave(factor)).compile() for factor in (4.0, 5.0)]
     assert results == [False, False]
@@ -127,3 +131,38 @@ def test_the_cache_drops_its_oldest_libraries_and_dead_jobs_and_nothing_else(tmp
     trim_cache(tmp_path, limit=250)
     kept = {*libraries[:2], "mpcrbf_results", "mpcrbf_mine.so"}
     assert {path.name for path in tmp_path.iterdir()} == kept
+
+
+def test_a_child_forked_during_a_compile_does_not_count_it_as_lost(compiling):
+    code = """
+import os, sys, warnings, casadi as ca
+from mpcrbf.codegen.compiler import Library
+x = ca.SX.sym("x")
+library = Library([ca.Function("f", [x], [7 * x])])
+for generation in range(3):
+    library.build(wait=False)
+    with warnings.catch_warnings(action="ignore"):  # Python's own, of forking with threads
+        child = os.fork()
+    if child:
+        sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+assert library.build(wait=True)
+"""
+    if not hasattr(os, "fork"):
+        pytest.skip("no fork")
+    assert subprocess.run([sys.executable, "-W", "error", "-c", code]).returncode == 0
+
+
+def test_a_frozen_application_is_not_started_again_to_compile(compiling, monkeypatch):
+    monkeypatch.setattr(sys, "frozen", True, raising=False)
+    monkeypatch.setattr(sys, "executable", "/no/such/application")
+    assert bound(wave(8.0)).compile()
+
+
+@pytest.mark.parametrize(("status", "found"), [(0, ("cc",)), (2, ())])
+def test_on_macos_the_compiler_counts_only_with_the_developer_tools(monkeypatch, status, found):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr(shutil, "which", lambda name, path: f"/usr/bin/{name}")
+    monkeypatch.setattr(
+        subprocess, "run", lambda *_, **__: subprocess.CompletedProcess([], status, "/\n")
+    )
+    assert compiler._found.__wrapped__("", None) == found

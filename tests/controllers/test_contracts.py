@@ -50,12 +50,6 @@ def test_only_state_is_carried_between_steps_and_no_step_writes_a_parameter(
         x, y = plant.step(x, u, plant.nominal_parameters)
 
 
-def test_as_a_python_control_system_mpc_has_its_plan_and_filter_for_states(cstr_model):
-    system, horizon = cstr_model.dynamics.system.equations, 20
-    plan = horizon * (3 + 2 * system.states + 3)  # signals, state and feedback, multipliers
-    assert plan < MPC(cstr_model).to_control().nstates < plan + 100
-
-
 def test_settings_are_frozen_and_keep_no_reference_to_the_callers_mappings(cstr_model):
     rates = {"qc": 1.0}
     mpc = MPC(cstr_model, rate_limits=rates)

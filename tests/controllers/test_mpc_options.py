@@ -131,3 +131,12 @@ def test_a_model_as_a_python_control_system_repeats_its_free_run(cstr_model, cst
         cstr_model.to_control([103.41], [0.10001]), np.arange(60) * 0.1, cstr_data.u[:60, 0]
     )
     np.testing.assert_allclose(response.outputs, cstr_data.y[:60, 0], atol=1e-3)
+
+
+def test_ipopt_ignores_an_options_file_in_the_working_folder(linear_plant, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "ipopt.opt").write_text("max_iter 0\n")
+    mpc = MPC(linear_plant(0.9, 0.1), 3, solver="ipopt")
+    mpc.reset([0], [0])
+    assert mpc.step([0], {"y1": 1}) > 0
+    assert mpc.status.ok

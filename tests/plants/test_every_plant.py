@@ -102,7 +102,7 @@ def test_a_plant_that_blows_up_ends_the_run_and_keeps_the_trajectory(capfd):
     assert "The plant failed at t = " in results.failures["pid"]
     assert 10 < len(results["pid"].y) < 30
     assert np.isfinite(results["pid"].y).all()
-    with pytest.raises(PlantError, match="blew up at sample"):
+    with pytest.raises(PlantError, match=r"at sample 17 .* 'x' blew up"):
         excite(Runaway())
     assert capfd.readouterr() == ("", "")
 

@@ -1,5 +1,8 @@
 import csv
 import json
+import os
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
@@ -64,3 +67,15 @@ def test_a_failed_write_keeps_the_old_file(scenario, tmp_path, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         results.report(tmp_path / "r.csv")
     assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("r.csv", "old")]
+
+
+def test_a_picture_is_shown_on_an_editors_own_backend(tmp_path):
+    (tmp_path / "editor.py").write_text(
+        "from matplotlib.backends.backend_agg import FigureCanvasAgg as FigureCanvas\n"
+        "def show(block=None): print('shown')\n"
+    )
+    code = "from mpcrbf.reporting.figures import picture; picture(id, (2, 2), None)"
+    environment = os.environ | {"MPLBACKEND": "module://editor"}
+    assert b"shown" in subprocess.check_output(
+        [sys.executable, "-c", code], cwd=tmp_path, env=environment
+    )

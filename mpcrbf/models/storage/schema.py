@@ -198,7 +198,7 @@ def model_schema(kind: type[ModelContents], physics: EquationPlant | None = None
     """`physics` is the plant that a hybrid model is given on reading."""
 
     def given_plant(outline: dict[str, Any]) -> EquationPlant:
-        if physics is None or _outline(physics) != outline:
+        if physics is None or _outline(physics) != outline | {"states": sorted(outline["states"])}:
             raise PhysicsNeededError(outline)
         return physics
 
@@ -225,7 +225,7 @@ def model_schema(kind: type[ModelContents], physics: EquationPlant | None = None
 
 def _outline(plant: EquationPlant) -> dict[str, Any]:
     return {
-        "states": list(names_of(plant.states)),
+        "states": sorted(plant.state_names),
         "inputs": list(names_of(plant.inputs)),
         "outputs": list(names_of(plant.outputs)),
         "dt": plant.dt,

@@ -13,6 +13,7 @@ import platform
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -197,11 +198,23 @@ def _compile(path: Path, command: Sequence[str], source: str) -> None:
             generator.add(ca.Function.deserialize(line))
         generator.generate(folder + os.sep)
         arguments = [*command, *FLAGS, "kernel.c", "-o", path.name, "-lm"]
-        subprocess.run(arguments, cwd=folder, check=True, timeout=JOB_SECONDS)
+        _run_in_time(arguments, folder)
         built = Path(folder, path.name)
         _checksum_file(built).write_bytes(_checksum(built))
         built.replace(path)
         _checksum_file(built).replace(_checksum_file(path))
+
+
+def _run_in_time(arguments: Sequence[str], folder: str) -> None:
+    """A compiler only drives other programs, so it is their whole group that has to be stopped."""
+    with subprocess.Popen(arguments, cwd=folder, start_new_session=True) as compiler:
+        try:
+            if compiler.wait(JOB_SECONDS):
+                raise subprocess.CalledProcessError(compiler.returncode, arguments)
+        finally:
+            if compiler.returncode is None and sys.platform != "win32":
+                os.killpg(compiler.pid, signal.SIGKILL)
+            compiler.kill()
 
 
 def _checksum(library: Path) -> bytes:

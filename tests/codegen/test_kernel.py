@@ -166,3 +166,12 @@ def test_on_macos_the_compiler_counts_only_with_the_developer_tools(monkeypatch,
         subprocess, "run", lambda *_, **__: subprocess.CompletedProcess([], status, "/\n")
     )
     assert compiler._found.__wrapped__("", None) == found
+
+
+@pytest.mark.skipif(os.name == "nt", reason="it needs sh")
+def test_a_compile_that_takes_too_long_is_stopped_with_its_children(tmp_path, monkeypatch):
+    monkeypatch.setattr(compiler, "JOB_SECONDS", 0.1)
+    with pytest.raises(subprocess.TimeoutExpired):
+        compiler._run_in_time(["sh", "-c", "(sleep 0.3; touch late) & wait"], tmp_path)
+    time.sleep(0.4)
+    assert not (tmp_path / "late").exists()

@@ -14,6 +14,12 @@ os.environ["MPCRBF_COMPILE"] = "0"
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for the workers, which already fill the cores
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
+SLOWEST_FILES = ("test_manual.py", "test_export.py")
+
+
+def pytest_collection_modifyitems(items):
+    """Those go first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.name not in SLOWEST_FILES)
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import os
 import shutil
 import subprocess
 
@@ -17,7 +16,11 @@ from mpcrbf.plants import CoolantCSTR
 PLANT = CoolantCSTR(measured=["T0"])
 STEPS = 10_000
 STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-ffp-contract=off"]
-SANITISERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+SANITISERS = ["-fsanitize=address,undefined", "-fsanitize-undefined-trap-on-error"]
+CHECKS_AS_CALLS = {  # the same checks, in half the time to compile
+    "gcc": ["--param", "asan-instrumentation-with-call-threshold=0"],
+    "clang": ["-mllvm", "-asan-instrumentation-with-call-threshold=0"],
+}
 COMMON = {"rate_limits": {"qc": 3}, "patience": 12, "on_failure": lambda status: None}
 KINDS = {
     "mpc": lambda model: MPC(
@@ -84,10 +87,7 @@ def model():
 def built(folder, compiler, sources, flags):
     if not shutil.which(compiler):
         pytest.skip(f"no {compiler}")
-    level = os.environ.get("MPCRBF_TEST_OPTIMISATION", "-O0")
-    subprocess.run(
-        [compiler, level, *flags, *sources, "-o", "program", "-lm"], cwd=folder, check=True
-    )
+    subprocess.run([compiler, *flags, *sources, "-o", "program", "-lm"], cwd=folder, check=True)
     return folder / "program"
 
 
@@ -140,7 +140,9 @@ def test_c_matches_python_through_faults_under_the_sanitisers(faulty_run, kind, 
     controller.export_c(tmp_path, name="k")
     changes = "\n".join(f"if (k == {k}) {{ {code}; }}" for k, (_, code) in events.items())
     (tmp_path / "main.c").write_text(REPLAY % changes)
-    program = built(tmp_path, compiler, ["k.c", "main.c"], STRICT + SANITISERS)
+    program = built(
+        tmp_path, compiler, ["k.c", "main.c"], STRICT + SANITISERS + CHECKS_AS_CALLS[compiler]
+    )
     printed = subprocess.check_output(program, input=arguments.tobytes())
     np.testing.assert_allclose(np.frombuffer(printed).reshape(-1, 2), expected, rtol=0, atol=1e-9)
     seen = StatusBit(int(np.bitwise_or.reduce(expected[:, 1].astype(int))))

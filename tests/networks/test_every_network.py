@@ -115,7 +115,7 @@ def test_with_little_data_a_hybrid_beats_its_physics_and_its_network(make):
 
 def test_with_little_data_a_hybrid_reactor_model_beats_its_physics_and_its_network(tmp_path):
     wrong = CoolantCSTR(k0=7.6e10, heat=2.01e5)
-    records = [excite(CoolantCSTR(), 80, seed=seed) for seed in range(5)]
+    records = [excite(CoolantCSTR(), 80, seed=seed) for seed in range(3)]
     test = excite(CoolantCSTR(noise=0), 1000, seed=9)
 
     def error(*runs):

@@ -167,6 +167,13 @@ def identify(
     dayfirst: Annotated[
         bool | None, Option("--dayfirst/--monthfirst", help="The order in a date.")
     ] = None,
+    format: Annotated[
+        str | None, Option(help="Of the times: as for strptime, or mm:ss, hh:mm, serial, number.")
+    ] = None,
+    tag: Annotated[str | None, Option(help="In a list of values: the column of tags.")] = None,
+    value: Annotated[str | None, Option(help="Likewise, the column of values.")] = None,
+    quality: Annotated[str | None, Option(help="The column of quality codes.")] = None,
+    good: Annotated[list[str] | None, Option(help="The codes to keep, by commas.")] = None,
     decimal: Annotated[str | None, Option(help="The decimal mark, if it is in doubt.")] = None,
     sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None,
     lags: Annotated[int | None, Option(help="Past samples of each signal.")] = None,
@@ -202,6 +209,11 @@ def identify(
             dt,
             disturbances=_split(disturbances),
             dayfirst=dayfirst,
+            format=format,
+            tag=tag,
+            value=value,
+            quality=quality,
+            good=_split(good) or None,
             decimal=decimal,
             sheet=sheet,
         )

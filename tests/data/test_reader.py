@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from openpyxl import Workbook
 
 from mpcrbf import read_data
-from mpcrbf.data.reading import sources
+from mpcrbf.data.reading import source
 
 NAN = np.nan
 CLEAN = "t,flow,temp\n0,1.5,-20.25\n2,1250.5,21\n4,3.5,22.5\n6,4.5,23\n"
@@ -77,7 +77,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(read, form, columns, ke
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-@pytest.mark.parametrize("name", ["T °C", "Débit m³/h", "µS", "Füllhöhe", "€"])
+@pytest.mark.parametrize("name", ["T °C", "Débit m³/h", "µS", "Füllhöhe", "€", "‰"])
 def test_encodings(read, encoding, name):
     data = read(CLEAN.replace("temp", name), "flow", name, "t", encoding=encoding)
     assert data.y[:, 0].tolist() == TEMP
@@ -105,7 +105,7 @@ def test_status_words_become_nan_and_are_counted(read):
 
 
 def test_blocks_join_up(read, monkeypatch):
-    monkeypatch.setattr(sources, "BLOCK_CELLS", 1)
+    monkeypatch.setattr(source, "BLOCK_CELLS", 1)
     text = log(stamps(300)).replace(",150,", ",Bad,") + "Total,1,1\n"
     data = read(text, time="t")
     assert_array_equal(data.u[:, 0], np.where(np.arange(300) == 150, NAN, np.arange(300)))
@@ -277,12 +277,6 @@ def test_jitter_and_drift_open_no_gaps(read, seed):
         assert data.dt == dt
 
 
-def test_spreadsheet_dates_as_numbers_keep_their_unit(read):
-    data = read(log(45363 + np.arange(9) / 144), time="t")
-    assert data.dt == pytest.approx(1 / 144)
-    assert noted(data, "dt is in days: 600 s")
-
-
 def test_dt_sets_the_grid(read):
     coarse = read(log(range(12)), time="t", dt=3)
     assert (coarse.u[:, 0].tolist(), coarse.dt) == ([0, 3, 6, 9], 3)
@@ -340,7 +334,7 @@ def test_a_missing_file(tmp_path):
 
 @pytest.mark.parametrize(("limit", "most"), [("MOST_ROWS", 3), ("MOST_BYTES", 20)])
 def test_size_limits(read, monkeypatch, limit, most):
-    monkeypatch.setattr(sources, limit, most)
+    monkeypatch.setattr(source, limit, most)
     with pytest.raises(ValueError, match=f"beyond the limit of {most} "):
         read(CLEAN)
 
@@ -376,7 +370,7 @@ def test_sheets(workbook):
 
 
 def test_a_workbook_that_is_huge_unpacked_or_cut_short(workbook, monkeypatch):
-    monkeypatch.setattr(sources, "MOST_WORKBOOK_BYTES", 10**5)
+    monkeypatch.setattr(source, "MOST_UNPACKED_BYTES", 10**5)
     with zipfile.ZipFile(workbook, "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/worksheets/sheet9.xml", " " * 10**5)
     with pytest.raises(ValueError, match="100,000 bytes unpacked"):

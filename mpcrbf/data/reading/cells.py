@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,6 +19,7 @@ Cell: TypeAlias = str | float
 Row: TypeAlias = list[Cell]
 
 _STATUS = re.compile(r"|-+|\?+|#[\w/]+[!?]?|null|none|nan|n/?a|bad|error|no data|[+-]?inf(inity)?")
+_ABSENT = ("", "nan", "null", "none")
 _SWITCHES = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0}
 _NUMBERS = {
     mark: re.compile(
@@ -31,6 +33,20 @@ _NUMBERS = {
 def folded(cell: Cell) -> str:
     """The text without regard to letter case, spacing or Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", str(cell)).casefold().split())
+
+
+def cell_of(value: Any) -> Cell:
+    """What a workbook or a DataFrame holds, as a number or as text."""
+    if isinstance(value, str):
+        return value.strip()
+    if value is None or pd.isna(value) is True:
+        return ""
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(value.total_seconds(), 60)
+        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
+    if isinstance(value, int | float):
+        return +value  # a bool becomes 0 or 1
+    return str(value)
 
 
 def readings(cell: Cell) -> dict[str, float]:
@@ -61,7 +77,10 @@ def decimal_mark(cells: Iterable[Cell]) -> str | None:
 
 @dataclass
 class NumberColumn:
-    """Turns the blocks of one column into floats, and counts the words that it meets."""
+    """Turns the blocks of one column into floats, and counts the words that it meets.
+
+    An empty cell becomes NaN, and a word such as Bad becomes infinite.
+    """
 
     name: str
     mark: str
@@ -71,20 +90,19 @@ class NumberColumn:
     def convert(self, cells: Any) -> Array:
         if cells.dtype.kind in "fiub":
             values: Array = cells.to_numpy(dtype=float, copy=True)
+            self.words["inf"] += int(np.isinf(values).sum())
         else:
             codes, distinct = pd.factorize(cells.to_numpy(dtype=object, na_value=""))
             texts = distinct.tolist()
             parsed = np.array([self._number(cell) for cell in texts], dtype=float)
             counts = np.bincount(codes)
-            for i in np.flatnonzero(np.isnan(parsed)):
-                self.words[texts[i].strip()] += int(counts[i])
+            for i in np.flatnonzero(~np.isfinite(parsed)):
+                self.words[str(texts[i]).strip()] += int(counts[i])
             values = parsed[codes]
-        self.words["inf"] += int(np.isinf(values).sum())
-        values[np.isinf(values)] = np.nan
         return values
 
     def _number(self, cell: Cell) -> float:
-        if not isinstance(cell, str):
+        if not isinstance(cell := cell_of(cell), str):
             return cell
         if ("," if self.mark == "." else ".") not in cell:
             try:
@@ -93,7 +111,7 @@ class NumberColumn:
                 pass
         options = readings(cell)
         if not options:
-            return _SWITCHES.get(folded(cell), math.nan)
+            return _SWITCHES.get(folded(cell), math.nan if folded(cell) in _ABSENT else math.inf)
         if self.mark not in options or (len(set(options.values())) > 1 and not self.mark_is_known):
             raise ValueError(
                 f"Cannot tell the decimal mark of {cell.strip()!r} in column {self.name!r}. "
@@ -103,7 +121,7 @@ class NumberColumn:
 
     def account(self, values: Array) -> list[str]:
         """A note on the missing values of the whole column; an error if it has nothing else."""
-        missing = int(np.isnan(values).sum())
+        missing = int((~np.isfinite(values)).sum())
         words = Counter({repr(word): n for word, n in self.words.items() if word})
         words["empty"] = missing - words.total()
         found = ", ".join(f"{n:,} {word}" for word, n in (+words).most_common(4))

@@ -23,21 +23,36 @@ class Steps(NamedTuple):
     """For each of those rows, every signal's first value at its time."""
 
 
+class Grid(NamedTuple):
+    values: Array
+    dt: float
+    row_times: Array
+    row_places: Array
+    """Where the rows that made it stand on it, in samples."""
+
+    def places(self, times: Array) -> Array:
+        """Of any other times."""
+        within = times.clip(self.row_times[0], self.row_times[-1])
+        return np.asarray(
+            np.interp(within, self.row_times, self.row_places) + (times - within) / self.dt
+        )
+
+
 def on_grid(
     times: Array, values: Array, driving: Mask, dt: float | None, show: Show, notes: list[str]
-) -> tuple[Array, float]:
-    """The values a step apart, with NaN in the gaps, and that step. Adds to `notes`.
+) -> Grid:
+    """The values a step apart, with NaN in the gaps. Adds to `notes`.
 
     `driving` marks the columns of inputs and disturbances.
     """
-    times, values = _in_order(times, values, show, notes)
+    times, values = in_order(times, values, show, notes)
     times, values = _without_strays(times, values, show, notes)
     steps = _steps_at_repeats(times, values, driving)
     times, values = _without_repeats(times, values, dt, show, notes)
     if len(times) < 2:
         raise ValueError("The time column needs at least two different times. Check time=.")
     elapsed = times - times[0]
-    step, regular = _sampling_step(elapsed)
+    step, regular = sampling_step(elapsed)
     if dt is None and not regular:
         raise ValueError(
             f"The times are not evenly spaced: steps run from {np.diff(times).min():g} to "
@@ -54,6 +69,7 @@ def on_grid(
             "Give dt in the unit of the time column, or in seconds for timestamps."
         )
     rows, before = _steps_with_no_sample_before(steps, places, size)
+    row_places = places + (0 in rows)
     if len(rows):
         notes.append(
             f"Steps between rows that share a time, with no sample just before: {len(rows):,}, "
@@ -63,10 +79,11 @@ def on_grid(
         values = np.insert(values, rows, before, axis=0)
         if rows[0] == 0:
             places, size = places + 1, size + 1
-    return _filled(places, values, size + 1, dt, notes), dt
+    _note_moves(places, size + 1, dt, notes)
+    return Grid(nearest(places, values, size + 1), dt, times, row_places)
 
 
-def _in_order(times: Array, values: Array, show: Show, notes: list[str]) -> tuple[Array, Array]:
+def in_order(times: Array, values: Array, show: Show, notes: list[str]) -> tuple[Array, Array]:
     steps = np.diff(times)
     if (steps < 0).sum() > (steps > 0).sum():
         times, values = times[::-1], values[::-1]
@@ -159,10 +176,10 @@ def _slots(places: Array) -> Indices:
 
 
 def _changed(values: Array) -> Mask:
-    return np.asarray((np.abs(np.diff(values, axis=0)) > 0).any(axis=1))
+    return np.asarray(((values[1:] > values[:-1]) | (values[1:] < values[:-1])).any(axis=1))
 
 
-def _sampling_step(elapsed: Array) -> tuple[float, bool]:
+def sampling_step(elapsed: Array) -> tuple[float, bool]:
     """The logger's step, as the roundest number that its jitter allows, and whether it kept it."""
     steps = np.diff(elapsed)
     median = float(np.quantile(steps, 0.5, method="lower"))
@@ -201,15 +218,21 @@ def _require_dense(times: Array, dt: float, show: Show) -> None:
         )
 
 
-def _filled(places: Array, values: Array, size: int, dt: float, notes: list[str]) -> Array:
-    """Each grid point takes the nearest value within half a step."""
+def nearest(places: Array, values: Array, size: int) -> Array:
+    """Each grid point takes the nearest value within half a step. The places are in order."""
+    slots = np.clip(_slots(places), 0, size)
+    if (np.diff(slots) <= 0).any():
+        order = np.lexsort((-np.abs(places - slots), slots))
+        slots, values = slots[order], values[order]
+    return _last_in_slots(slots, values, size + 1)[:size]
+
+
+def _note_moves(places: Array, size: int, dt: float, notes: list[str]) -> None:
     slots = np.clip(_slots(places), 0, size)
     offsets = np.abs(places - slots)
     taken = np.bincount(slots, minlength=size)[:size] > 0
     if spare := len(slots) - int(taken.sum()):
         notes.append(f"Rows left out between grid points {dt:g} apart: {spare:,}.")
-        order = np.lexsort((-offsets, slots))
-        slots, values = slots[order], values[order]
     elif offsets.max() > 0.005:
         notes.append(f"Moved times onto the grid by up to {offsets.max():.0%} of a step.")
     if not taken.all():
@@ -218,7 +241,6 @@ def _filled(places: Array, values: Array, size: int, dt: float, notes: list[str]
             f"Missing samples, filled with NaN: {size - taken.sum():,}. Gaps: {gaps:,}, "
             f"the first at sample {taken.argmin():,}."
         )
-    return _last_in_slots(slots, values, size + 1)[:size]
 
 
 def _last_in_slots(slots: Indices, values: Array, size: int) -> Array:

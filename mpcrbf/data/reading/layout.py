@@ -8,7 +8,8 @@ from typing import TypeAlias
 
 from ...core.checks import count, position
 from .cells import Cell, Row, folded, is_label, is_value
-from .sources import Source, TextFile
+from .source import Source
+from .text_file import TextFile
 from .timestamps import is_timestamp
 
 Column: TypeAlias = str | int
@@ -44,7 +45,7 @@ class Layout:
 
     def find(self, column: Column) -> int:
         if isinstance(column, str):
-            found = _matches(column, self.names)
+            found = matches(column, self.names)
             if len(found) > 1:
                 raise ValueError(
                     f"{column!r} names columns {found} of {self.source.name}. "
@@ -58,6 +59,8 @@ class Layout:
 
 
 def find_layout(source: Source, wanted: Sequence[Column]) -> Layout:
+    if source.names is not None:
+        return _as_named(source, source.names)
     widest = max(map(len, source.head), default=0)
     rows = [_padded(row, widest) for row in source.head]
     body = rows[len(rows) // 2 :][-30:]
@@ -82,6 +85,8 @@ def find_layout(source: Source, wanted: Sequence[Column]) -> Layout:
         names = [""] * max(width, valued[-1] + 1)
     else:
         names = _names(source, header, rows[typical][:width])
+    if header is not None and header + 1 < start:
+        names = _over_values(names, rows[header + 1][: _width(rows[header + 1])])
     unit_rows = [i for i in range(below, start) if header is not None and _is_units(rows[i])][:1]
     given = _padded(rows[unit_rows[0]] if unit_rows else [], len(names))
     skipped = [rows[i] for i in range(start) if i != header and i not in unit_rows]
@@ -96,12 +101,35 @@ def find_layout(source: Source, wanted: Sequence[Column]) -> Layout:
     )
 
 
+def _as_named(source: Source, names: Sequence[str]) -> Layout:
+    if not source.head:
+        raise ValueError(f"Found no rows of numbers in {source.name}.")
+    units = [_unit(*pair) for pair in zip(names, _padded([*source.units], len(names)), strict=True)]
+    return Layout(
+        source, list(names), units, 0, [_padded(row, len(names)) for row in source.head], []
+    )
+
+
+def _over_values(names: list[str], below: Row) -> list[str]:
+    """A tag's name may head a pair of columns, with Time and Value in the row below."""
+    result, names = list(names), [*names, *[""] * len(below)]
+    for i in range(len(below) - 1):
+        if (
+            names[i]
+            and names[i + 1] in ("", names[i])
+            and re.match("time|date", folded(below[i]))
+            and below[i + 1]
+        ):
+            result[i : i + 2] = str(below[i]), names[i]
+    return result
+
+
 def _header(rows: list[Row], valued: list[int], wanted: Sequence[Column]) -> int | None:
     """The row with the most wanted names; failing that, the last and fullest row of labels."""
     asked = [name for name in wanted if isinstance(name, str) and not is_value(name)]
     ranks = []
     for i, row in enumerate(rows):
-        named = sum(bool(_matches(name, _uncommented(row))) for name in asked)
+        named = sum(bool(matches(name, _uncommented(row))) for name in asked)
         labels = sum(is_label(row[column]) for column in valued)
         if named or (2 * labels > len(valued) and not is_value(row[valued[0]])):
             ranks.append((named, not _is_units(row), labels, i))
@@ -156,7 +184,7 @@ def _mismatch(source: Source, names: list[str], sample: Row, remedy: str) -> Val
     )
 
 
-def _matches(name: str, names: Sequence[str]) -> list[int]:
+def matches(name: str, names: Sequence[str]) -> list[int]:
     """Exact matches; else those but for case and spaces; else those but for a unit in brackets."""
     bare = [match[1] if (match := _UNIT_SUFFIX.fullmatch(other)) else other for other in names]
     return (

@@ -1,24 +1,25 @@
 """A Dataset from a file."""
 
 from collections.abc import Iterable, Sequence
-from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ...core.checks import number
-from ...reporting.files import PathLike
 from ..dataset import Dataset
 from .layout import Column, Layout, find_layout
-from .sources import Source, open_sources
-from .table import read_table
-from .timing import evident_time, require_consecutive, timed
+from .request import Request
+from .source import Source
+from .sources import open_sources
+from .tag_list import read_tag_list, tag_layout
+from .timing import require_known_format, sampled, time_columns
+from .wide import read_wide
 
 Columns: TypeAlias = Column | Sequence[Column]
 
 
 def read_data(
-    path: PathLike,
+    path: Any,
     inputs: Columns,
     outputs: Columns,
     time: Columns | None = None,
@@ -26,58 +27,68 @@ def read_data(
     *,
     disturbances: Columns = (),
     dayfirst: bool | None = None,
+    format: str | None = None,
     decimal: str | None = None,
     sheet: str | int | None = None,
+    tag: Column | None = None,
+    value: Column | None = None,
+    quality: Column | None = None,
+    good: Columns | None = None,
 ) -> Dataset:
-    """Read a CSV, TSV, space-padded or .xlsx file onto a regular grid, with NaN in the gaps.
+    """Read a file or a pandas DataFrame onto a regular grid, with NaN in the gaps.
 
-    Columns are given by name, or by position from 0. `time` is one column or `[date, clock]`.
-    Timestamps give `dt` in seconds and numbers in their own unit; passing `dt` as well sets the
-    grid. Without `time`, rows are consecutive samples `dt` apart, by default 1.
+    The file is separated text, .xlsx, .lvm, .mat or Parquet. Columns are given by name, or by
+    position from 0. `time` is one column or `[date, clock]`. Timestamps give `dt` in seconds and
+    numbers in their own unit; passing `dt` as well sets the grid. Without `time`, rows are
+    consecutive samples `dt` apart, by default 1.
+
+    In a list of tag, time and value, the signals are tags. `tag`, `value` and `quality` name those
+    columns where their headers do not, and `good` the quality codes to keep.
 
     `dayfirst` settles dates such as 01/02/2024, and `decimal` ("." or ",") numbers such as 1,234.
+    `format` is that of the times: as for strptime, or "mm:ss", "hh:mm", "serial" or "number".
     `sheet` is a name or position; by default it is the first sheet that has the columns.
-    The result's `notes` say what was skipped, moved or found missing.
+    The result's `notes` say what was skipped, moved, held or found missing.
     """
     groups = [_listed(inputs), _listed(outputs), _listed(disturbances)]
-    asked, time = [column for group in groups for column in group], _listed(time)
-    dt = None if dt is None else number(dt, "dt", above=0)
+    request = Request(
+        signals=[column for group in groups for column in group],
+        time=_listed(time),
+        dt=None if dt is None else number(dt, "dt", above=0),
+        dayfirst=dayfirst,
+        format=require_known_format(format),
+        decimal=decimal,
+        tag=tag,
+        value=value,
+        quality=quality,
+        good=None if good is None else _listed(good),
+    )
     if not groups[0] or not groups[1]:
         raise ValueError("Give at least one column in inputs= and one in outputs=.")
-    if len(time) > 2:
+    if len(request.time) > 2:
         raise ValueError(f"time must be one column or [date, clock], not {time}.")
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
 
-    with open_sources(Path(path).expanduser(), sheet) as sources:
-        layout = _first_with(sources, asked + time)
-        signals = _signal_columns(layout, asked)
-        clock = _time_columns(layout, time) if time else evident_time(layout, signals)
-        table = read_table(layout, signals, clock, decimal)
+    with open_sources(path, sheet) as sources:
+        layout, tags = _first_with(sources, request)
+        found = read_wide(layout, request) if tags is None else read_tag_list(layout, tags, request)
+    driving = np.repeat([True, False, True], [len(group) for group in groups])
+    values, dt, time_unit = sampled(found, layout, request, driving)
 
-    values, time_unit = table.values, ""
-    if time:
-        example = " and ".join(f"{layout.names[i]!r}, as in {layout.cells(i)[:2]}" for i in clock)
-        driving = np.repeat([True, False, True], [len(group) for group in groups])
-        values, dt = timed(table, driving, example, dt, dayfirst)
-        time_unit = "s" if table.stamps else layout.units[clock[0]]
-    elif clock:
-        require_consecutive(table, [layout.names[i] for i in clock])
-
-    names = [_signal_name(layout, column, i) for column, i in zip(asked, signals, strict=True)]
-    ends = [len(groups[0]), len(groups[0]) + len(groups[1])]
+    names, ends = found.names, [len(groups[0]), len(groups[0]) + len(groups[1])]
     u, y, d = np.split(values, ends, axis=1)
     return Dataset(
         u,
         y,
-        dt or 1.0,
+        dt,
         names[: ends[0]],
         names[ends[0] : ends[1]],
         d=d,
         disturbances=names[ends[1] :],
-        units={n: layout.units[i] for n, i in zip(names, signals, strict=True) if layout.units[i]},
+        units={name: unit for name, unit in zip(names, found.units, strict=True) if unit},
         time_unit=time_unit,
-        notes=table.notes,
+        notes=list(dict.fromkeys(found.notes)),
     )
 
 
@@ -87,41 +98,33 @@ def _listed(columns: Columns | None) -> list[Column]:
     return [] if columns is None else [columns]
 
 
-def _first_with(sources: Sequence[Source], columns: Sequence[Column]) -> Layout:
-    """The layout of the first table that has all the columns."""
+def _first_with(sources: Sequence[Source], request: Request) -> tuple[Layout, int | None]:
+    """The layout of the first table that has all the signals, and its column of tags, if any."""
     layouts, problems = [], []
     for source in sources:
         try:
-            layout = find_layout(source, columns)
-            for column in columns:
-                layout.find(column)
-            layouts.append(layout)
+            layouts.append(_layout(source, request))
         except ValueError as error:
             problems.append(f"In {source.name}: {error}" if len(sources) > 1 else str(error))
     if not layouts:
         raise ValueError("\n".join(problems))
     if len(layouts) > 1:
-        first, *others = (layout.source.name for layout in layouts)
-        layouts[0].notes.append(f"Read {first}, not {', '.join(others)}. Choose with sheet=.")
+        first, *others = (layout.source.name for layout, _ in layouts)
+        remedy = " Choose with sheet=." * first.startswith("sheet")
+        layouts[0][0].notes.append(f"Read {first}, not {', '.join(others)}.{remedy}")
     return layouts[0]
 
 
-def _signal_columns(layout: Layout, asked: Sequence[Column]) -> list[int]:
-    columns = [layout.find(column) for column in asked]
-    for i in columns:
-        if columns.count(i) > 1:
-            raise ValueError(f"Column {layout.names[i]!r} is chosen twice. Give it one role.")
-    return columns
-
-
-def _time_columns(layout: Layout, time: Sequence[Column]) -> list[int]:
-    columns = [layout.find(column) for column in time]
-    other_half = f"{layout.names[columns[0]]} clock"
-    if len(columns) == 1 and layout.source.delimiter == " " and other_half in layout.names:
-        columns.append(layout.names.index(other_half))
-    return columns
-
-
-def _signal_name(layout: Layout, asked: Column, column: int) -> str:
-    by_position = not isinstance(asked, str) or asked.strip() == str(column)
-    return layout.names[column] if by_position else str(asked)
+def _layout(source: Source, request: Request) -> tuple[Layout, int | None]:
+    if request.tag is not None and (listed := tag_layout(source, request)):
+        return listed
+    try:
+        layout = find_layout(source, [*request.signals, *request.time])
+        for column in request.signals:
+            layout.find(column)
+        time_columns(layout, request.time)
+    except ValueError:
+        if listed := tag_layout(source, request):
+            return listed
+        raise
+    return layout, None

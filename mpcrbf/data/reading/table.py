@@ -1,53 +1,97 @@
 """The wanted columns of a table, read block by block into arrays."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import union_categoricals
 
-from ...core.types import Array
+from ...core.types import Array, Indices
 from .cells import NumberColumn, decimal_mark, folded, is_label, readings
 from .layout import Layout
-from .timestamps import TimestampColumn
+from .timestamps import TimestampReader
 
+Clock = tuple[int, ...]
+"""The column that holds some rows' times, or their date column and their clock column."""
+NUMERIC_TIMES = ("number", "serial")
 FOOTER_ROWS = 20
 _SUMMARY = re.compile(r"(grand )?(totals?|summe|sum|average|avg|mean|min|max|count)(imum)?:?")
 
 
 @dataclass(frozen=True)
-class TableColumns:
-    """`times` is as the file has them, or from `stamps` if that is not None."""
+class Wanted:
+    """Columns, by their positions."""
 
-    values: Array
-    times: Array
-    stamps: TimestampColumn | None
-    notes: list[str]
+    numbers: Sequence[int]
+    clocks: Sequence[Clock]
+    labels: Sequence[int] = ()
+    keeps: Callable[[str], bool] | None = None
+    """Whether to keep a row, by its first label."""
 
 
-def read_table(
-    layout: Layout, signals: Sequence[int], time: Sequence[int], decimal: str | None
-) -> TableColumns:
-    stamped = len(time) == 2 or any(map(layout.holds_timestamps, time))
-    stamps = TimestampColumn(layout.names[time[0]]) if stamped else None
-    numeric = [*signals, *([] if stamped else time)]
+@dataclass(frozen=True)
+class Columns:
+    """A number is NaN where there is none, and infinite where a word such as Bad stands for it."""
+
+    numbers: dict[int, Array]
+    times: dict[Clock, Array]
+    """As the file has them, or from `stamps` if that is not None."""
+    labels: dict[int, Any]
+    """pandas Categoricals of text."""
+    rows: Indices
+    """The number of each data row, from 0."""
+    stamps: TimestampReader | None
+    readers: dict[int, NumberColumn]
+
+
+def read_columns(
+    layout: Layout, wanted: Wanted, decimal: str | None, form: str | None, notes: list[str]
+) -> Columns:
+    clocks = list(dict.fromkeys(wanted.clocks))
+    stamped = bool(clocks) and form not in NUMERIC_TIMES
+    stamped = stamped and bool(form or len(clocks[0]) == 2 or layout.holds_timestamps(clocks[0][0]))
+    stamps = TimestampReader(layout.names[clocks[0][0]], form) if stamped else None
+    of_time = [column for clock in clocks for column in clock]
+    numeric = [*wanted.numbers, *([] if stamped else of_time)]
     mark, known = _decimal_mark(layout, numeric, decimal)
-    numbers = [NumberColumn(layout.names[i], mark, known) for i in numeric]
-    notes = list(layout.notes)
-    value_blocks, time_blocks = [], []
-    for block in _blocks(layout, numeric, time if stamped else [], mark, notes):
-        columns = [number.convert(block[i]) for number, i in zip(numbers, numeric, strict=True)]
-        value_blocks.append(np.column_stack(columns[: len(signals)]))
-        if time:
-            time_blocks.append(stamps.convert(*(block[i] for i in time)) if stamps else columns[-1])
-    values = np.concatenate(value_blocks)
-    for number, column in zip(numbers, values.T, strict=False):
-        notes += number.account(column)
+    readers = {i: NumberColumn(layout.names[i], mark, known) for i in numeric}
+    numbers: dict[int, list[Array]] = {i: [] for i in numeric}
+    times: dict[Clock, list[Array]] = {clock: [] for clock in clocks}
+    labels: dict[int, list[Any]] = {i: [] for i in wanted.labels}
+    rows = []
+    for block in _blocks(layout, numeric, [*of_time * stamped, *labels], mark, notes):
+        if wanted.keeps:
+            tags = _labels(block[wanted.labels[0]])
+            block = block[np.array([*map(wanted.keeps, tags.categories)], dtype=bool)[tags.codes]]
+        rows.append(block.index.to_numpy())
+        for i, reader in readers.items():
+            numbers[i].append(reader.convert(block[i]))
+        for clock, parts in times.items():
+            parts.append(
+                stamps.convert(*(block[i] for i in clock)) if stamps else numbers[clock[0]][-1]
+            )
+        for i, texts in labels.items():
+            texts.append(_labels(block[i]))
     if layout.source.empty_rows:
         notes.append(f"Empty rows skipped: {layout.source.empty_rows:,}.")
-    return TableColumns(values, np.concatenate(time_blocks or [np.empty(0)]), stamps, notes)
+    return Columns(
+        {i: np.concatenate(numbers[i]) for i in wanted.numbers},
+        {clock: np.concatenate(parts) for clock, parts in times.items()},
+        {i: union_categoricals(parts) for i, parts in labels.items()},
+        np.concatenate(rows),
+        stamps,
+        readers,
+    )
+
+
+def _labels(cells: Any) -> Any:
+    codes, distinct = pd.factorize(cells.to_numpy(dtype=object, na_value=""))
+    texts = [f"{c:.15g}" if isinstance(c, int | float) else str(c).strip() for c in distinct]
+    merged, names = pd.factorize(np.array(texts, dtype=object))
+    return pd.Categorical.from_codes(merged[codes], pd.Index(names, dtype=object))
 
 
 def _decimal_mark(layout: Layout, columns: Sequence[int], given: str | None) -> tuple[str, bool]:
@@ -66,7 +110,7 @@ def _blocks(
     """Blocks of data rows. The first column is read to find a footer, and the last and the one
     after it to find rows whose cells have shifted."""
     width, source = len(layout.names), layout.source
-    first = next(i for i in range(width) if layout.cells(i))
+    first = next((i for i in range(width) if layout.cells(i)), 0)
     last = [width - 1] if source.delimiter == " " else []
     columns = sorted({first, *numeric, *text, *last, width})
     blocks = source.blocks(layout.start, width + 1, columns, text, mark)
@@ -77,7 +121,7 @@ def _blocks(
         else:
             yield _aligned(held, layout)
         held = block
-    yield _aligned(_without_footer(held, first, notes), layout)
+    yield _aligned(held if source.names else _without_footer(held, first, notes), layout)
 
 
 def _without_footer(block: Any, first: int, notes: list[str]) -> Any:

@@ -1,0 +1,123 @@
+"""A table with a column for each signal, and one time column for all or one for each."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from . import quality
+from .cells import folded, readings
+from .layout import Layout
+from .record import Record
+from .request import Found, Request
+from .table import Clock, Wanted, read_columns
+from .timing import evident_time, time_columns
+
+_TIME_WORD = re.compile(r"time ?(stamp)?|zeit|x_value|\bt(?=_)|(?<=_)t\b")
+
+
+def read_wide(layout: Layout, request: Request) -> Found:
+    signals = [layout.find(column) for column in request.signals]
+    for i in signals:
+        if signals.count(i) > 1:
+            raise ValueError(f"Column {layout.names[i]!r} is chosen twice. Give it one role.")
+    clock = time_columns(layout, request.time) or evident_time(layout, signals)
+    clocks = _own_clocks(layout, signals, clock)
+    marks = {i: i + 1 for i in signals if _is_quality_of(layout, i + 1, i) and i + 1 not in signals}
+    if request.quality is not None:
+        marks = dict.fromkeys(signals, layout.find(request.quality))
+    notes, wanted = list(layout.notes), Wanted(signals, [*filter(None, clocks)], [*marks.values()])
+    read = read_columns(layout, wanted, request.decimal, request.format, notes)
+
+    records = []
+    for own in dict.fromkeys(clocks):
+        places = [place for place, each in enumerate(clocks) if each == own]
+        columns = [signals[place] for place in places]
+        for i in (i for i in columns if i in marks):
+            own_marks, title = read.labels[marks[i]], layout.names[marks[i]]
+            usual = () if request.quality is None else quality.commonest_code(own_marks)
+            bad = quality.bad_rows(own_marks, title, request.good, usual)
+            notes += read.readers[i].account(read.numbers[i]) + quality.account(
+                layout.names[i], own_marks, bad
+            )
+            read.numbers[i][bad] = np.inf
+        values, times = np.column_stack([read.numbers[i] for i in columns]), read.times.get(own)
+        record = Record(
+            places, values, read.rows.astype(float) if times is None else times, read.rows
+        )
+        if len(set(clocks)) > 1:  # each runs out where it will
+            no_time = np.isnan(record.times.reshape(len(values), -1)).all(axis=1)
+            record = record.only(np.asarray(~no_time | ~np.isnan(values).all(axis=1)))
+        for i, column in zip(columns, record.values.T, strict=True):
+            notes += [] if i in marks else read.readers[i].account(column)
+        records.append(record)
+    names = [
+        layout.names[i] if not isinstance(asked, str) or asked.strip() == str(i) else asked
+        for asked, i in zip(request.signals, signals, strict=True)
+    ]
+    if len(records) > 1 or (clock and clocks[0] != clock):
+        pairs = (
+            f"{name!r} by {layout.names[own[0]]!r}" for name, own in zip(names, clocks, strict=True)
+        )
+        notes.append(f"Each signal goes by its own times: {', '.join(pairs)}.")
+    return Found(names, [layout.units[i] for i in signals], records, clock, read.stamps, notes)
+
+
+def _own_clocks(layout: Layout, signals: Sequence[int], clock: Clock) -> list[Clock]:
+    """Where several columns of times stand among the signals, each signal has the nearest before
+    it. If the first signal has none before it, all have the nearest after."""
+    if not clock:
+        return [()] * len(signals)
+    others = [
+        own
+        for first in range(len(layout.names) - len(clock) + 1)
+        if not {*signals, *clock} & {*(own := tuple(first + i - clock[0] for i in clock))}
+        and _runs_like(layout, own, clock)
+    ]
+    # Times that stand side by side, such as local and UTC, are those of the same rows.
+    apart = [own for own in others if own[-1] + 1 != min(clock) and own[0] - 1 != max(clock)]
+    known = sorted([clock, *apart])
+    if min(signals) < known[0][0]:
+        return [next((own for own in known if own[0] > i), clock) for i in signals]
+    return [max(own for own in known if own[0] < i) for i in signals]
+
+
+def _runs_like(layout: Layout, own: Clock, clock: Clock) -> bool:
+    """Whether those columns hold times of the same kind, which move on from row to row."""
+    if not all(0 <= i < len(layout.names) and layout.cells(i) for i in own):
+        return False
+    cells = layout.cells(own[-1])
+    if layout.holds_timestamps(clock[0]):
+        return all(map(layout.holds_timestamps, own)) and 2 * len(set(cells)) > len(cells)
+    if len(own) > 1 or not _named_as_own_time(layout, own[0], clock[0]):
+        return False
+    mine, theirs = (
+        np.array([min(readings(cell).values(), default=np.nan) for cell in layout.cells(i)])
+        for i in (own[0], clock[0])
+    )
+    if not len(theirs) or np.isnan(mine).any():
+        return False
+    steps, overlap = (
+        np.diff(mine),
+        mine.min() <= np.nanmax(theirs) and mine.max() >= np.nanmin(theirs),
+    )
+    return bool(overlap and ((steps > 0).all() or (steps < 0).all()))
+
+
+def _named_as_own_time(layout: Layout, column: int, clock: int) -> bool:
+    """Like the first time column, or after the signal beside it. Numbers that merely rise, such as
+    a batch's age, are not the times of anything."""
+    name, first = (re.sub(r"[\W\d]+$", "", layout.names[i]) for i in (column, clock))
+    rest, found = _TIME_WORD.subn("", folded(name).partition("(")[0].partition("[")[0])
+    stem, beside = (
+        rest.strip(" ._-/:"),
+        map(folded, layout.names[max(column - 1, 0) : column + 2 : 2]),
+    )
+    return (name == first != "column") or bool(
+        found and stem and any(stem in each for each in beside)
+    )
+
+
+def _is_quality_of(layout: Layout, column: int, signal: int) -> bool:
+    match = column < len(layout.names) and quality.NAME.fullmatch(folded(layout.names[column]))
+    return bool(match and folded(layout.names[signal]).startswith(match[1] or ""))

@@ -58,6 +58,10 @@ def error(run, data, warmup=WARMUP):
 
 def peer_run(name, experiments, test, lags=(2, 3, 4, 6), warmup=WARMUP):
     """The peer's free run on `test`, with the settings that do best on held-out training data."""
+    if name == "jax-sysid":
+        from jax_sysid_peer import jax_sysid_run
+
+        return jax_sysid_run(experiments, test, warmup)
     *others, last = experiments
     cut = int(0.75 * len(last))
     options = [(make, n) for make in PEERS[name] for n in lags]

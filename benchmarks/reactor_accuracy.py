@@ -1,10 +1,9 @@
 """Free-run error on fresh data: the median and the worst over ten seeds of the whole test.
 
-`--peers` also fits the usual NARX regressors to each seed's record, which takes about an hour.
+Name methods to run only those. All of them take about an hour.
 """
 
 import argparse
-import time
 
 import numpy as np
 from narx_peers import PEERS, WARMUP, error, peer_run
@@ -12,43 +11,29 @@ from narx_peers import PEERS, WARMUP, error, peer_run
 from mpcrbf import excite, identify
 from mpcrbf.plants import CoolantCSTR, VanDeVusse
 
+METHODS = ("mpcrbf", "jax-sysid", *PEERS)
 
-def trial(plant, seed, peers):
-    """Seconds to identify, and each method's error by output."""
+
+def errors(plant, seed, method):
     training = excite(plant(), 4000, seed=2 * seed)
     # Models start from noisy measurements, and are scored against the true outputs.
     measured, true = (excite(p, 2000, seed=2 * seed + 1) for p in (plant(), plant(noise=0)))
-    started = time.perf_counter()
-    model = identify(training)
-    seconds = time.perf_counter() - started
-    runs = {name: peer_run(name, [training], measured) for name in peers}
-    runs = {"mpcrbf": model.simulate(measured, WARMUP), **runs}
-    return seconds, {name: error(run, true) for name, run in runs.items()}
+    if method == "mpcrbf":
+        return error(identify(training).simulate(measured, WARMUP), true)
+    return error(peer_run(method, [training], measured), true)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peers", action="store_true")
+    parser.add_argument("methods", nargs="*", default=METHODS, help=", ".join(METHODS))
     parser.add_argument("--seeds", type=int, default=10)
     options = parser.parse_args()
-    peers = list(PEERS) if options.peers else []
-    for plant in (CoolantCSTR, VanDeVusse):
-        trials = [trial(plant, seed, peers) for seed in range(options.seeds)]
-        seconds = np.median([seconds for seconds, _ in trials])
-        outputs = ", ".join(signal.name for signal in plant.outputs)
-        print(f"{plant.__name__} ({outputs}): identified in {seconds:.1f} s")
-        medians = {}
-        for name in ("mpcrbf", *peers):
-            errors = np.array([by_method[name] for _, by_method in trials])
-            medians[name] = np.median(errors, axis=0)
-            print(f"  {name:18}median {_listed(medians[name])}  worst {_listed(errors.max(0))}")
-        if peers:
-            ratios = medians["mpcrbf"] / np.min([medians[name] for name in peers], axis=0)
-            print("  ours / best peer ", *(f"{ratio:.2f}" for ratio in ratios))
-
-
-def _listed(errors):
-    return " ".join(f"{e:.4f}" for e in errors)
+    for method in options.methods:
+        for plant in (CoolantCSTR, VanDeVusse):
+            found = np.array([errors(plant, seed, method) for seed in range(options.seeds)])
+            for signal, column in zip(plant.outputs, found.T, strict=True):
+                figures = f"median {np.median(column):.4f}  worst {column.max():.4f}"
+                print(f"{method:18}{plant.__name__:12} {signal.name:4}{figures}", flush=True)
 
 
 if __name__ == "__main__":

@@ -117,14 +117,23 @@ def check(
     update: Annotated[bool, Option("--update", help="Record the baselines instead.")] = False,
     seeds: Annotated[int | None, Option(help="How many seeds to record; by default 10.")] = None,
     workers: Workers = None,
+    out: Annotated[Path | None, Option(help="A folder for a report on each check.")] = None,
 ) -> None:
     """Fail if control has got worse than the baseline beside each script."""
     from .workbench import regression
+    from .workbench.check_report import CheckReport
+    from .workbench.scripts import locate
 
+    stems = [f"{locate(scenario).stem}-check" for scenario in scenarios]
+    if out and len(set(stems)) < len(stems):
+        raise ValueError("Two of the scripts have one name. Check each with an `--out` of its own.")
+    claimed = [_claim(out, stem) if out else None for stem in stems]
     passed = True
-    for scenario in scenarios:
+    for scenario, files in zip(scenarios, claimed, strict=True):
         result = regression.check(_load(scenario)[0], update=update, seeds=seeds, workers=workers)
         typer.echo(result)
+        if files and result.trials:
+            _write(CheckReport(result, result.trials), files, {})
         passed &= result.passed
     raise typer.Exit(0 if passed else 1)
 
@@ -247,11 +256,17 @@ def _deliver(
     writers: dict[Path, Callable[[Path], None]] | None = None,
 ) -> None:
     typer.echo(result)
-    files.write(result, writers or {})
+    _write(result, files, writers or {})
+    raise typer.Exit(1 if failed else 0)
+
+
+def _write(
+    result: "Reportable", files: "OutFiles", writers: dict[Path, Callable[[Path], None]]
+) -> None:
+    files.write(result, writers)
     for path in files.others:
         _say(f"Saved {path}")
     _say(f"Wrote {files.stem}.png, with .html, .csv and .json beside it")
-    raise typer.Exit(1 if failed else 0)
 
 
 def _assignments(texts: list[str] | None, example: str) -> dict[str, list[float]]:

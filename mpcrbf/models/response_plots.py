@@ -24,13 +24,17 @@ def draw_responses(part: SubFigure, model: ModelContents) -> None:
     for driver, column in enumerate(axes.T):
         local = _local_responses(model, driver, steps)
         for output, axis in enumerate(column):
-            axis.set_title(f"{drivers[driver]} -> {model.outputs[output]}")
+            axis.set_title(f"from {drivers[driver]}" * (output == 0))
+            axis.set_ylabel(f"to {model.outputs[output]}" * (driver == 0))
             axis.axhline(0, color="grey", linewidth=0.6)
             if channel := found.get((output, driver)):
                 _draw_channel(axis, model, channel, local)
             else:
-                axis.text(0.5, 0.6, "no effect found", ha="center", transform=axis.transAxes)
-                axis.set_yticks([])
+                axis.text(
+                    0.5, 0.6, "no effect found", ha="center", color="grey", transform=axis.transAxes
+                )
+                axis.set(yticks=[], ylim=(-0.05, 1))
+                axis.grid(False)
         column[-1].set_xlabel(label("time", model.time_unit))
     part.suptitle("Responses to a unit step", x=0.01, ha="left", fontsize=10)
     entries = axes[channels[0].output, channels[0].driver].get_legend_handles_labels()

@@ -10,22 +10,45 @@ from .contents import ModelContents
 from .response_plots import draw_responses
 from .validation import SHORT_RUN, Runs, Validation
 
+MOST_CHANNELS_IN_FULL = 6
+"""A model with more gets one row of panels for each output."""
+
 
 def plot_validation(model: ModelContents, path: Target) -> Figure:
-    drivers = len(model.inputs + model.disturbances)
-    rows = bool(model.validation.runs) + -(-(2 + drivers) // 4)
-
-    responses = [2.0 * len(model.outputs) + 0.6] * bool(model.review.channels)
-    heights = [*responses, *[2.7 * rows] * len(model.outputs)]
+    drivers, outputs = len(model.inputs + model.disturbances), len(model.outputs)
+    brief = drivers * outputs > MOST_CHANNELS_IN_FULL
+    rows = 1 if brief else bool(model.validation.runs) + -(-(2 + drivers) // 4)
+    responses = [(1.1 if brief else 2.0) * outputs + 0.8] * bool(model.review.channels)
+    heights = [*responses, *[(2.1 if brief else 2.7) * rows] * outputs]
 
     def draw(figure: Figure) -> None:
         parts = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)[:, 0]
         if responses:
             draw_responses(parts[0], model)
         for output, part in enumerate(parts[len(responses) :]):
-            _draw_output(part, model, model.validation, output, rows)
+            if brief:
+                _draw_briefly(part, model, output)
+            else:
+                _draw_output(part, model, model.validation, output, rows)
 
-    return picture(draw, (max(12, 1.8 * drivers), sum(heights)), path)
+    return picture(draw, (max(13 if brief else 12, 1.3 * drivers), sum(heights)), path)
+
+
+def _draw_briefly(part: SubFigure, model: ModelContents, output: int) -> None:
+    """With only the driver that moves it most, and the one that its errors follow most."""
+    found, drivers = model.validation, model.inputs + model.disturbances
+    widths = [2.4] * bool(found.runs) + [1, 1, 1]
+    *run, horizon, correlations, gain = part.subplots(1, len(widths), width_ratios=widths)
+    if found.runs:
+        _draw_run(run[0], model, found.runs, output)
+    _draw_horizon(horizon, model, found, output)
+    worst = int(np.nan_to_num(np.abs(found.correlations[:, 1:, output])).max(axis=0).argmax())
+    _draw_correlations(correlations, {worst: drivers[worst]}, found, output)
+    own = [channel for channel in model.review.channels if channel.output == output]
+    strongest = max(own, key=lambda channel: np.abs(channel.response[0]).max(), default=None)
+    _draw_gain(gain, model, found, strongest.driver if strongest else 0, output)
+    for axis in (*run, horizon, gain) if output else ():
+        axis.get_legend().remove()  # the first row has them
 
 
 def _draw_output(
@@ -39,7 +62,7 @@ def _draw_output(
     first = columns * bool(found.runs)
     axes = [part.add_subplot(grid[first + i]) for i in range(2 + len(drivers))]
     _draw_horizon(axes[0], model, found, output)
-    _draw_correlations(axes[1], drivers, found, output)
+    _draw_correlations(axes[1], dict(enumerate(drivers)), found, output)
     for driver, axis in enumerate(axes[2:]):
         _draw_gain(axis, model, found, driver, output)
 
@@ -82,13 +105,12 @@ def _draw_horizon(axis: Axes, model: ModelContents, found: Validation, output: i
     axis.legend()
 
 
-def _draw_correlations(
-    axis: Axes, drivers: tuple[str, ...], found: Validation, output: int
-) -> None:
+def _draw_correlations(axis: Axes, drivers: dict[int, str], found: Validation, output: int) -> None:
     lags, chance = 1 + np.arange(len(found.correlations)), 2 / np.sqrt(found.samples)
     axis.axhspan(-chance, chance, color="grey", alpha=0.2, linewidth=0)
-    for i, name in enumerate(("its own past", *drivers)):
-        axis.plot(lags, found.correlations[:, i, output], color=colour(i + 2), label=f"with {name}")
+    for i, (driver, name) in enumerate(({-1: "its own past"} | drivers).items()):
+        values = found.correlations[:, 1 + driver, output]
+        axis.plot(lags, values, color=colour(i + 2), label=f"with {name}")
     axis.set(title="Correlation of one-step errors", xlabel="lag (grey: chance)", ylim=(-0.6, 0.9))
     axis.legend()
 

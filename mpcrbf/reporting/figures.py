@@ -1,16 +1,22 @@
 """What every picture shares: its style, and where it goes."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from ..core.types import Array
 from .files import PathLike, replacing
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#666666")
 LIMIT = "#B00020"
+RUNAWAY = 8.0
+"""How many times the median curve's span another may have, and stay in view."""
 STYLE: Any = {
     "text.parse_math": False,  # a signal's name is text, even with a $ in it
     "axes.grid": True,
@@ -31,6 +37,24 @@ Target = PathLike | io.BytesIO | None
 
 def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
+
+
+def keep_in_view(axis: "Axes", curves: Sequence[Array], orders: Array) -> None:
+    """Fit the axis to the calmer curves, if one runs so far off that it would flatten them.
+
+    `orders` are the values that the curves should be near, such as the start and the setpoints.
+    """
+    orders = orders[np.isfinite(orders)]
+    if not (values := [v for c in curves if len(v := np.append(c[np.isfinite(c)], orders))]):
+        return
+    ranked = sorted(values, key=np.ptp)
+    reach = RUNAWAY * np.ptp(ranked[(len(ranked) - 1) // 2])
+    if 0 < reach < np.ptp(ranked[-1]):
+        shown = np.concatenate([each for each in ranked if np.ptp(each) <= reach])
+        axis.set_ylim(shown.min() - 0.3 * np.ptp(shown), shown.max() + 0.3 * np.ptp(shown))
+        axis.set_title(
+            "cut off where a run leaves the scale", loc="right", fontsize=8, color="grey"
+        )
 
 
 def picture(

@@ -86,6 +86,7 @@ def _page(summary: Summary, picture: bytes, whole: bool) -> str:
     return template.render(
         summary=summary,
         picture=base64.b64encode(picture).decode(),
+        width=int.from_bytes(picture[16:20]),  # from the PNG's header
         settings=settings | {"versions": _versions()},
         whole=whole,
     )

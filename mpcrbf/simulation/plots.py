@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from ..core.checks import stated_interval
 from ..core.signals import label
 from ..core.types import Array
-from ..reporting.figures import LIMIT, Target, colour, picture
+from ..reporting.figures import LIMIT, Target, colour, keep_in_view, picture
 from .loop import Run
 from .trajectories import Trajectories
 from .wiring import Wiring
@@ -45,6 +45,15 @@ def plot_results(results: Trajectories, path: Target) -> Figure:
             _draw_economics(results, axes[economic], run, style)
             if "drift" in run.traces:
                 _draw_learning(results, axes[-len(plant.outputs) - 1 :], run, style)
+        runs, yardstick = results.runs.values(), results.yardstick
+        fit_views(results, axes, [np.hstack([run.y, run.u]) for run in runs])
+        derived = [
+            yardstick.values(run, results.conditions)[:, len(plant.outputs) :] for run in runs
+        ]
+        spending = [yardstick.spending(run, results.conditions) for run in runs]
+        tables = [np.column_stack(pair) for pair in zip(derived, spending, strict=True)]
+        for i, axis in enumerate(axes[economic]):
+            keep_in_view(axis, [table[:, i] for table in tables], tables[0][:1, i])
         add_legend(figure)
 
     return picture(draw, (11, 0.8 + sum(heights)), path)
@@ -182,6 +191,21 @@ def draw_frame(results: Trajectories, axes: list[Axes]) -> None:
     ):
         axis.step(time, conditions.parameters[:, at], where="post", color="#555555")
     axes[-1].set_xlabel(label("time", plant.time_unit))
+
+
+def fit_views(results: Trajectories, axes: list[Axes], tables: list[Array]) -> None:
+    """Each table is one controller's outputs and then its inputs, along its last axis."""
+    plant, yardstick = results.plant, results.yardstick
+    outputs = len(plant.outputs)
+    for i, (axis, start) in enumerate(zip(axes, yardstick.nominal_outputs[:outputs], strict=False)):
+        noise = start + plant.outputs[i].noise * np.array([-3, 3])
+        orders = np.hstack(
+            [results.conditions.setpoints[:, i], yardstick.output_limits[:, i], noise]
+        )
+        keep_in_view(axis, [table[..., i].ravel() for table in tables], orders)
+    for i, (axis, start) in enumerate(zip(axes[outputs:], plant.nominal_input, strict=False)):
+        orders = np.append(yardstick.input_ranges[:, i], start)
+        keep_in_view(axis, [table[..., outputs + i].ravel() for table in tables], orders)
 
 
 def add_legend(figure: Figure) -> None:

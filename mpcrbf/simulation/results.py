@@ -15,7 +15,7 @@ from ..reporting.figures import Target
 from ..reporting.report import Reportable, Summary
 from ..reporting.tables import Table, shown
 from .loop import Run
-from .metrics import HEADINGS, family, measure, stage_costs
+from .metrics import HEADINGS, measure, stage_costs
 from .requirements import unmet
 from .trajectories import Trajectories
 from .wiring import Wiring
@@ -88,7 +88,10 @@ class Results(Trajectories, Reportable):
         }
         settings = self.scenario.described(seed=self.seed, drawn=drawn)
         facts = {"metrics": self.scores, "failures": self.failures}
-        tables = [metrics_table(self.scores), *_limit_tables(self.scenario.by_controller("limits"))]
+        tables = [
+            *metrics_tables(self.scores),
+            *_limit_tables(self.scenario.by_controller("limits")),
+        ]
         return Summary(f"Run of {self.scenario.title}", tables, notes, settings, facts)
 
     def _sheet(self) -> tuple[Sequence[str], Iterable[Sequence[Any]]]:
@@ -153,25 +156,27 @@ def _limit_tables(limits: Mapping[str, Mapping[str, Limit]]) -> list[Table]:
     return [Table("Each controller's own limits", ["controller", *names], rows)] if names else []
 
 
-def metrics_table(scores: Mapping[str, Mapping[str, float]], caption: str = "") -> Table:
-    """A row a controller. With several signals, a metric's further values go on lines below."""
+def metrics_tables(scores: Mapping[str, Mapping[str, float]], caption: str = "") -> list[Table]:
+    """A row a controller. With several signals, outputs and inputs have tables of their own."""
     first = next(iter(scores.values()))
-    groups = {name: [key for key in first if family(key) == name] for name in HEADINGS}
-    groups = {name: keys for name, keys in groups.items() if keys}
-    depth = max(map(len, groups.values()))
 
-    def signal(name: str, line: int) -> str:
-        keys = groups.get(name, [])
-        only = "tracked output" if name == "iae" else "input"
-        return keys[line][len(name) + 1 : -1] or only if line < len(keys) else ""
+    def signals_with(kind: str) -> list[str]:
+        return [key[len(kind) + 1 : -1] for key in first if key.startswith(f"{kind}[")]
 
-    rows = []
-    for controller, values in scores.items():
-        for line in range(depth):
-            signals = ", ".join(filter(None, (signal("iae", line), signal("travel", line))))
-            cells = [
-                shown(values[keys[line]]) if line < len(keys) else "" for keys in groups.values()
-            ]
-            rows.append(["" if line else controller, *[signals] * (depth > 1), *cells])
-    header = ["controller", *["signals"] * (depth > 1), *(HEADINGS[name] for name in groups)]
-    return Table(caption, header, rows, left=1 + (depth > 1))
+    whole = [key for key in HEADINGS if key in first]
+    rows = [[name, *(shown(own[key]) for key in whole)] for name, own in scores.items()]
+    tables = [Table(caption, ["controller", *(HEADINGS[key] for key in whole)], rows)]
+    if outputs := signals_with("iae"):
+        kinds = [kind for kind in HEADINGS if f"{kind}[{outputs[0]}]" in first]
+        rows = [
+            [signal, name, *(shown(own[f"{kind}[{signal}]"]) for kind in kinds)]
+            for signal in outputs
+            for name, own in scores.items()
+        ]
+        tables.append(Table("", ["output", "controller", *(HEADINGS[k] for k in kinds)], rows, 2))
+    if inputs := signals_with("travel"):
+        rows = [
+            [name, *(shown(own[f"travel[{u}]"]) for u in inputs)] for name, own in scores.items()
+        ]
+        tables.append(Table("", ["controller", *(f"travel of {u}" for u in inputs)], rows))
+    return tables

@@ -9,7 +9,7 @@ from matplotlib.ticker import LogLocator
 from ..core.types import Array
 from ..reporting.figures import Target, colour, picture
 from ..simulation.metrics import quantiles
-from ..simulation.plots import add_legend, draw_frame
+from ..simulation.plots import add_legend, draw_frame, fit_views
 from ..simulation.scenario import Scenario
 from ..simulation.trajectories import Trajectories
 from .pool import stride
@@ -22,15 +22,18 @@ def plot_trials(scenario: Scenario, trial_paths: Mapping[str, Array], path: Targ
         scenario, plant, scenario.conditions(plant, np.random.default_rng(0)), {}, 0
     )
     heights = [2.8] * len(plant.outputs) + [1.6] * len(plant.inputs) + [0.8] * len(frame.disturbed)
-    time = frame.time[:: stride(scenario)]
+    time, shares = frame.time[:: stride(scenario)], (0.5, 0.05, 0.95, 0.25, 0.75)
+    fans = {
+        name: np.array([quantiles(paths, share) for share in shares])
+        for name, paths in trial_paths.items()
+    }
 
     def draw(figure: Figure) -> None:
         axes = list(
             figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
         )
         draw_frame(frame, axes)
-        for index, (name, paths) in enumerate(trial_paths.items()):
-            levels = np.array([quantiles(paths, share) for share in (0.5, 0.05, 0.95, 0.25, 0.75)])
+        for index, (name, levels) in enumerate(fans.items()):
             for axis, (median, *edges) in zip(axes, levels.transpose(2, 0, 1), strict=False):
                 axis.plot(
                     time,
@@ -42,6 +45,7 @@ def plot_trials(scenario: Scenario, trial_paths: Mapping[str, Array], path: Targ
                 )
                 for low, high in (edges[:2], edges[2:]):
                     axis.fill_between(time, low, high, color=colour(index), alpha=0.18, linewidth=0)
+        fit_views(frame, axes, list(fans.values()))
         axes[0].set_title("Median, middle half, and 5% to 95% of trials")
         add_legend(figure)
 

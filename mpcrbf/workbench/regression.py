@@ -36,6 +36,7 @@ SHARES = {
     "rejected": (0.5, math.inf),
 }
 """The floor and the cap of each tolerance, as shares of the baseline."""
+WORSE = ("controller", "metric", "baseline", "now", "change", "allowed")
 STEP_METRICS = ("overshoot", "settling_time")
 """Only a setpoint step has them."""
 
@@ -49,6 +50,8 @@ class Check:
     problems: list[str]
     recorded: bool = False
     notes: Sequence[str] = ()
+    trials: Trials | None = None
+    """Those that were run, if any were."""
 
     @property
     def passed(self) -> bool:
@@ -61,8 +64,7 @@ class Check:
         if self.passed:
             verdict = "Recorded" if self.recorded else "As good as"
             return "\n".join([f"{verdict} {self.baseline}.", *self.notes])
-        header = ["controller", "metric", "baseline", "now", "change", "allowed"]
-        table = [f"Worse than {self.baseline}:", text_table(header, self.worse, left=2)]
+        table = [f"Worse than {self.baseline}:", text_table(WORSE, self.worse, left=2)]
         return "\n".join([*table * bool(self.worse), *self.problems, *self.notes])
 
 
@@ -88,9 +90,9 @@ def check(
             name for name, failed in trials.failures.items() if len(failed) == len(trials.seeds)
         ]
         if problems := trials.unmet + _failures(trials) * bool(always):
-            return Check(path, [], ["The baseline was not recorded.", *problems])
+            return Check(path, [], ["The baseline was not recorded.", *problems], trials=trials)
         Baseline.of(loaded, len(trials.seeds), _figures(trials)).write(path)
-        return Check(path, [], [], recorded=True, notes=_failures(trials))
+        return Check(path, [], [], recorded=True, notes=_failures(trials), trials=trials)
     if not path.exists():
         how = "`mpcrbf check SCENARIO --update`, or `pytest --mpcrbf-update`"
         return Check(path, [], [f"There is no baseline at {path}. Record one with {how}."])
@@ -98,7 +100,7 @@ def check(
     trials = run_trials(scored := before.scoring(loaded), before.seeds, workers=workers)
     worse, problems = _compare(scored, before.figures, _figures(trials), before.seeds)
     problems = before.changes_in(scored) + problems + trials.unmet
-    return Check(path, worse, problems, notes=_failures(trials))
+    return Check(path, worse, problems, notes=_failures(trials), trials=trials)
 
 
 def _failures(trials: Trials) -> list[str]:

@@ -14,7 +14,7 @@ from ..reporting.report import Reportable, Summary
 from ..reporting.tables import Table, shown
 from ..simulation.metrics import quantiles
 from ..simulation.requirements import unmet, worst
-from ..simulation.results import metrics_table
+from ..simulation.results import metrics_tables
 from ..simulation.scenario import Scenario
 from .pool import Job, Pool, stride
 
@@ -113,8 +113,9 @@ class Trials(Reportable):
             for name, seed in self.worst_seeds.items()
         ]
         tables = [
-            metrics_table(scores, f"{level} of {len(self.seeds):,} trials")
+            table
             for level, scores in levels.items()
+            for table in metrics_tables(scores, f"{level} of {len(self.seeds):,} trials")
         ]
         tables.append(
             Table(

@@ -14,7 +14,7 @@ from ..reporting.progress import progress
 from ..reporting.report import Reportable, Summary
 from ..reporting.tables import Table
 from ..simulation.requirements import ceilings, matching, unmet, worst
-from ..simulation.results import metrics_table
+from ..simulation.results import metrics_tables
 from ..simulation.scenario import Scenario
 from .pool import Job, Pool
 from .search import FAILED, SettingsSearch, TriedSettings
@@ -142,7 +142,7 @@ class Tuning(Reportable):
             for name, value in self.best.values.items()
         ]
         tables = [
-            metrics_table(
+            *metrics_tables(
                 scores, f"Means over {len(self.fresh_seeds)} seeds that the search did not see"
             ),
             Table(

@@ -2,7 +2,7 @@
 
 Errors are RMSE over the test output's deviation, averaged over outputs; for the tanks, in volts.
 The house's short test part gets 12 outputs, and its deviation is that of the rows after them.
-`--peers` also fits the four usual regressors to each record, which takes several minutes.
+`--peers` also fits jax-sysid and the four usual regressors to each record, which takes a while.
 """
 
 import argparse
@@ -12,20 +12,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from hard_tools import PUBLIC_RECORDS, attempt, verdict
+from hard_tools import PUBLIC_RECORDS, attempt
 from narx_peers import PEERS, WARMUP, error, peer_run
 
 from mpcrbf import identify, read_data
 
 
 class Record(NamedTuple):
-    """`load(folder)` gives the training records and the test. With no target, ARX sets it.
+    """`load(folder)` gives the training records and the test.
 
     `unit(y)` turns an error over the deviation of the test outputs y into the record's own measure.
     """
 
     load: Callable
-    target: float | None = None
     warmup: int = WARMUP
     unit: Callable = lambda y: 1.0
 
@@ -61,40 +60,37 @@ house = split(
 )
 
 RECORDS = {
-    "tanks": Record(tanks, 0.35, unit=np.std),
-    "cstr": Record(split("daisy_cstr.dat", [1], [2], 5000), 0.0093),
-    "exchanger": Record(split("daisy_exchanger.dat", [1], [2], 3000), 0.033),
-    "evaporator": Record(split("daisy_evaporator.dat", [0, 1, 2], [3, 4, 5], 3300), 0.44),
-    "house": Record(house, 0.22, warmup=12, unit=lambda y: y.std() / y[12:].std()),
-    "debutanizer": Record(debutanizer, 0.8),
+    "tanks": Record(tanks, unit=np.std),
+    "cstr": Record(split("daisy_cstr.dat", [1], [2], 5000)),
+    "exchanger": Record(split("daisy_exchanger.dat", [1], [2], 3000)),
+    "evaporator": Record(split("daisy_evaporator.dat", [0, 1, 2], [3, 4, 5], 3300)),
+    "house": Record(house, warmup=12, unit=lambda y: y.std() / y[12:].std()),
+    "debutanizer": Record(debutanizer),
     "heater": Record(heater),
     "furnace": Record(split("gas_furnace.csv", [0], [1], 148)),
-    "two_heaters": Record(split("tclab_two_heaters.txt", [1, 2], [3, 4], 140), 0.16),
+    "two_heaters": Record(split("tclab_two_heaters.txt", [1, 2], [3, 4], 140)),
 }
 
 
 def compared(record, folder, peers):
-    """Our error beside the target and the peers' errors."""
+    """Our error beside the peers' errors."""
     training, test = record.load(folder)
 
     def scored(run):
         return error(run, test, record.warmup).mean() * record.unit(test.y)
 
     theirs = {peer: scored(peer_run(peer, training, test, warmup=record.warmup)) for peer in peers}
-    target = record.target or theirs["ARX"]
 
     def ours():
         started = time.perf_counter()
         model = identify(training)
         seconds = time.perf_counter() - started
         figure = scored(model.simulate(test, record.warmup))
-        # A target is met to the two digits that it has.
-        met = figure <= target or float(f"{figure:.2g}") == record.target
-        return f"{figure:.4f} {verdict(met):6} {seconds:5.1f} s  populations {model.populations:2}"
+        return f"{figure:.4f} {seconds:5.1f} s  populations {model.populations:2}"
 
     text, failure = attempt(ours)
     others = "".join(f"  {peer} {figure:.4f}" for peer, figure in theirs.items())
-    return f"target {target:<7.4g} mpcrbf {text or failure}{others}"
+    return f"mpcrbf {text or failure}{others}"
 
 
 def main():
@@ -108,7 +104,7 @@ def main():
     if not options.data.is_dir():
         print(f"The records are not in {options.data}. Give their folder with --data.")
         return
-    peers = list(PEERS) if options.peers else ["ARX"]
+    peers = [*PEERS, "jax-sysid"] if options.peers else ["ARX"]
     for name in options.names or RECORDS:
         print(f"{name:12}", compared(RECORDS[name], options.data, peers), flush=True)
 

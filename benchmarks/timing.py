@@ -1,6 +1,10 @@
 """What the speed benchmarks share."""
 
+import os
+import subprocess
+import sys
 import time
+import tracemalloc
 
 import numpy as np
 
@@ -20,6 +24,30 @@ def best(action, repeats=5):
         action()
         times.append(time.perf_counter() - started)
     return min(times)
+
+
+def show(operation, ours, peer=None):
+    """A line of a table: our time, and how many times as long the peer takes."""
+    beside = "" if peer is None else f"  peer {as_time(peer):>8}  ratio {shown(peer / ours)}"
+    print(f"{operation:58}{as_time(ours):>8}{beside}", flush=True)
+
+
+def show_memory(operation, action):
+    tracemalloc.start()
+    action()
+    print(f"{operation:58}{tracemalloc.get_traced_memory()[1] / 1e6:5.0f} MB", flush=True)
+    tracemalloc.stop()
+
+
+def python(*arguments, **environment):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.check_output(
+        command, text=True, env=os.environ | environment, stderr=subprocess.DEVNULL
+    )
+
+
+def command_line(*arguments):
+    return python("-c", "from mpcrbf.cli import main; main()", *arguments)
 
 
 def require(agreed, what):

@@ -8,6 +8,7 @@ from .exothermic_cstr import ExothermicCSTR
 from .from_control import from_control
 from .from_fmu import from_fmu
 from .from_gymnasium import from_gymnasium
+from .from_model import from_model
 from .gain_scheduled import GainScheduled
 from .isothermal_van_de_vusse import IsothermalVanDeVusse
 from .ph_neutralisation import PHNeutralisation
@@ -41,4 +42,5 @@ __all__ = [
     "from_control",
     "from_fmu",
     "from_gymnasium",
+    "from_model",
 ]

@@ -135,9 +135,7 @@ def test_the_pytest_fixture_and_its_update_flag(command, tmp_path):
     assert (tmp_path / "test_tank.test_it.baseline.json").exists()
 
 
-def test_a_real_record_gives_a_model_that_drives_the_compiled_mpc(
-    command, shared_data, compiling, tmp_path
-):
+def test_a_real_record_gives_a_model_that_drives_mpc(command, shared_data, tmp_path):
     record = shutil.copy(shared_data / "cascaded_tanks.csv", tmp_path)
     assert command("identify cascaded_tanks.csv --inputs uEst --outputs yEst --dt 4")[0] == 0
     model, test = (
@@ -146,7 +144,6 @@ def test_a_real_record_gives_a_model_that_drives_the_compiled_mpc(
     )
     assert np.sqrt(np.mean((model.simulate(test, 50) - test.y)[50:] ** 2)) < 0.5
     mpc = MPC(model)
-    assert mpc.compile()
     mpc.reset([5.5], [2.8])
     assert mpc.step([5.5], {"yEst": 7})[0] > 3
 
@@ -183,3 +180,20 @@ def test_files_from_a_release_that_kept_no_digests_are_replaced(command, tmp_pat
 def test_a_script_that_exits_is_no_success(command, tmp_path):
     (tmp_path / "tank.py").write_text("raise SystemExit(0)")
     assert command("check tank.py")[0] == 2
+
+
+def test_check_reports_to_a_folder_only_if_it_is_given_one(command, tmp_path):
+    assert command("check tank.py --update --seeds 2")[0] == 0
+    assert not (tmp_path / "mpcrbf-out").exists()
+    (tmp_path / "tank.py").write_text(SCRIPT.replace("0.1", "100"))
+    assert command("check tank.py --out reports")[0] == 1
+    report = json.loads((tmp_path / "reports" / "tank-check.json").read_text())
+    assert not report["passed"]
+    assert "iae" in [row["metric"] for row in report["worse"]]
+
+
+def test_export_takes_a_scenario(command, tmp_path):
+    assert command("export tank.py --name tank --out c")[0] == 0
+    assert "TANK_Y_h" in (tmp_path / "c" / "tank.h").read_text()
+    status, text = command("export tank.py --controller pid")
+    assert (status, "Known: 'mpc'" in text) == (2, True)

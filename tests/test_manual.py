@@ -11,10 +11,16 @@ from pathlib import Path
 import pytest
 
 import mpcrbf
-from mpcrbf import controllers, plants
+from mpcrbf import cli, controllers, plants
 
 ROOT = Path(__file__).parents[1]
-COMMANDS = {"mpcrbf": ["-c", "from mpcrbf.cli import main; main()"], "pytest": ["-m", "pytest"]}
+AND_THEN = """
+results.report("run.html")
+controllers["pid"].export_c(".")
+import mpcrbf.plants, mpcrbf.cli
+print(mpcrbf.plants.__file__)
+mpcrbf.cli.app(["list"])
+"""
 
 
 def blocks(page):
@@ -33,9 +39,17 @@ def python(arguments, folder, **environment):
     return done.stdout
 
 
-def command(line, folder, **environment):
-    program, *arguments = shlex.split(line, comments=True)
-    return python([*COMMANDS[program], *arguments], folder, **environment)
+def command(line, folder, monkeypatch):
+    program, *arguments = words = shlex.split(line, comments=True)
+    if program == "pytest":
+        python(["-m", "pytest", *arguments], folder)
+        return
+    assert program == "mpcrbf"
+    monkeypatch.setattr(sys, "argv", words)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    with pytest.raises(SystemExit) as ended:
+        cli.main()
+    assert not ended.value.code
 
 
 @pytest.mark.parametrize(
@@ -54,7 +68,7 @@ def test_every_code_block_runs(page, tmp_path, monkeypatch):
             exec(compile(code, page.name, "exec"), names)
         elif language == "bash":
             for line in code.splitlines():
-                command(line, tmp_path)
+                command(line, tmp_path, monkeypatch)
 
 
 def test_the_readme_runs_against_the_built_wheel_with_warnings_as_errors(tmp_path):
@@ -68,13 +82,11 @@ def test_the_readme_runs_against_the_built_wheel_with_warnings_as_errors(tmp_pat
     (tmp_path / "plants.py").write_text("raise ImportError('a file of the user')")
     strict = {"PYTHONPATH": str(installed), "PYTHONWARNINGS": "error"}
     (example,) = [code for language, code in blocks(ROOT / "README.md") if language == "python"]
-    printed = python(
-        ["-c", f"{example}\nimport mpcrbf.plants as p; print(p.__file__)"], tmp_path, **strict
-    )
+    printed = python(["-c", example + AND_THEN], tmp_path, **strict)
     assert "IAE" in printed
     assert str(installed) in printed
-    assert "oracle" in command("mpcrbf run cstr", tmp_path, **strict)
-    assert (tmp_path / "mpcrbf-out" / "cstr.png").exists()
+    assert "van_de_vusse" in printed
+    assert all((tmp_path / name).exists() for name in ("run.png", "run.html", "controller.c"))
 
 
 def test_every_public_name_is_in_the_api_page():

@@ -19,6 +19,7 @@ KEPT_MONOMIAL_BYTES = 200_000_000
 FEWEST_ROWS = 0.5  # a population that holds less has vanished
 BIC_COUNTS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 19, 24, 30)
 BIC_ROWS = 20_000
+QUICK_FROM_ROWS = 20_000  # so many rows average out the rounding of their responsibilities
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,9 @@ class EM:
             coefficients = mixture.coefficients()
             sums, total = np.zeros_like(coefficients), 0.0
             for terms in kept or (monomials(z[rows]) for rows in blocks(len(z))):
-                responsibilities, log_density = softmax(coefficients @ terms)
+                responsibilities, log_density = softmax(
+                    coefficients @ terms, len(z) > QUICK_FROM_ROWS
+                )
                 sums += responsibilities @ terms.T
                 total += log_density.sum()
             history.append(total / len(z))

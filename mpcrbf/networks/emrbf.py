@@ -118,13 +118,15 @@ class EMRBF(Network):
             below = (gates[..., None] * ndtr((middle[:, :, None] - local) / spreads)).sum(axis=2)
             short = below < np.array([tail, 1 - tail])[:, None, None]
             low, high = np.where(short, middle, low), np.where(short, high, middle)
-        lower, upper = low + self._gates.predict(rows, self._weights) - np.vecmat(gates, local)
+        lower, upper = (
+            low + self._gates.predict(rows, self._weights) - (gates[:, None] @ local)[:, 0]
+        )
         return self._outputs(lower), self._outputs(upper)
 
     def output_covariance(self, x: ArrayLike) -> Array:
         """Cov[y | x], of shape (rows, outputs, outputs)."""
         gates, local = self._local(self._rows(x))
-        apart = local - np.vecmat(gates, local)[:, None]
+        apart = local - gates[:, None] @ local
         total = (
             np.tensordot(gates, self._covariances, axes=1) + (gates[..., None] * apart).mT @ apart
         )
@@ -177,7 +179,10 @@ class EMRBF(Network):
         candidates = candidates * self._x.spread[sought] + self._x.centre[sought]
         ranked = np.arange(len(order))[:, None], order
         return Inverse(
-            np.vecmat(weights, candidates), candidates[ranked], errors[ranked], weights[ranked]
+            (weights[:, None] @ candidates)[:, 0],
+            candidates[ranked],
+            errors[ranked],
+            weights[ranked],
         )
 
     def rules(

@@ -9,6 +9,7 @@ from ..core.types import Array, Indices
 
 BLOCK_ROWS = 2048
 SMALLEST_LOG_RATIO = -300.0  # exp of less would make denormals, which are slow
+SMALLEST_QUICK_LOG_RATIO = -80.0
 
 
 def blocks(rows: int, size: int = BLOCK_ROWS) -> Iterator[slice]:
@@ -16,11 +17,15 @@ def blocks(rows: int, size: int = BLOCK_ROWS) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, rows, size))
 
 
-def softmax(logs: Array) -> tuple[Array, Array]:
-    """Normalise exp(logs) down each column, in place. Also returns each column's log-sum-exp."""
+def softmax(logs: Array, quick: bool = False) -> tuple[Array, Array]:
+    """Normalise exp(logs) down each column, in place. Also returns each column's log-sum-exp.
+
+    `quick` takes the exponentials to seven digits, which most processors do several times as fast.
+    """
     top = logs.max(axis=0)
     logs -= top
-    np.exp(np.maximum(logs, SMALLEST_LOG_RATIO, out=logs), out=logs)
+    np.maximum(logs, SMALLEST_QUICK_LOG_RATIO if quick else SMALLEST_LOG_RATIO, out=logs)
+    np.exp(logs, out=logs, dtype=np.float32 if quick else None)
     total = logs.sum(axis=0)
     logs /= total
     return logs, top + np.log(total)

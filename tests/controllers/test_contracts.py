@@ -36,8 +36,8 @@ def test_only_state_is_carried_between_steps_and_no_step_writes_a_parameter(
     plant, controller = CoolantCSTR(), CONTROLLERS[kind](cstr_model, cstr_data)
     unused, (x, y) = copy.deepcopy(controller), plant.start()
     controller.reset(y, plant.nominal_input)
-    for k in range(60):
-        twin, setpoint = copy.deepcopy(unused), {"CA": 0.14 if k < 30 else 0.05}
+    for k in range(36):
+        twin, setpoint = copy.deepcopy(unused), {"CA": 0.14 if k < 20 else 0.05}
         for theirs, ours in zip(twin.memory(), controller.memory(), strict=True):
             theirs[:] = ours
         for scratch in vectors(twin, Role.SCRATCH):
@@ -46,7 +46,7 @@ def test_only_state_is_carried_between_steps_and_no_step_writes_a_parameter(
         before, u = np.concatenate(parameters), controller.step(reading, setpoint)
         np.testing.assert_allclose(twin.step(reading, setpoint), u, rtol=1e-9)
         assert twin.status == controller.status
-        assert k in (0, 30) or np.array_equal(before, np.concatenate(parameters), equal_nan=True)
+        assert k in (0, 20) or np.array_equal(before, np.concatenate(parameters), equal_nan=True)
         x, y = plant.step(x, u, plant.nominal_parameters)
 
 

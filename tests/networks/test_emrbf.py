@@ -153,3 +153,11 @@ def test_rules_are_in_the_datas_units():
     (rule,) = rules = EMRBF(1).fit(x, 5 - 0.02 * x).rules(["flow"], ["level"])
     assert rule.slopes == pytest.approx(np.array([[-0.02]]), rel=1e-4)
     assert repr(rules).startswith("IF flow is 200 ± 58\n  THEN level = 1 - 0.02 (flow - 200)")
+
+
+def test_quick_exponentials_change_a_fit_by_less_than_a_millionth(monkeypatch):
+    x = np.random.default_rng(0).uniform(-1, 1, (500, 2))
+    exact = EMRBF(3, max_iter=20, tol=0).fit(x, np.abs(x).sum(axis=1)).predict(x)
+    monkeypatch.setattr("mpcrbf.networks.em.QUICK_FROM_ROWS", 0)
+    quick = EMRBF(3, max_iter=20, tol=0).fit(x, np.abs(x).sum(axis=1)).predict(x)
+    assert 0 < np.abs(quick - exact).max() < 1e-6

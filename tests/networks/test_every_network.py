@@ -81,7 +81,7 @@ def test_misuse_is_refused_with_the_cause(make, use, message):
 @pytest.mark.parametrize("name", ["full", "spherical", "gaussian", "thin plate"])
 def test_any_network_serves_in_identify_and_mpc(cstr_data, tmp_path, name, refine):
     fixed = {"lags": 2, "delays": 0, "lead": False, "refine": refine}
-    identify(cstr_data[:1500], network=NETWORKS[name](), **fixed).save(tmp_path / "model.json")
+    identify(cstr_data[:800], network=NETWORKS[name](), **fixed).save(tmp_path / "model.json")
     model = load_model(tmp_path / "model.json")
     core, x = model.dynamics.narx, np.array([0.3, 0.2, -0.1, 0.4])
     (block,) = core.blocks

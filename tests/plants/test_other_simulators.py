@@ -10,7 +10,7 @@ import pytest
 
 from mpcrbf import PlantError, Scenario, check, excite, identify, run_trials
 from mpcrbf.controllers import MPC, PID
-from mpcrbf.plants import CoolantCSTR, from_fmu, from_gymnasium
+from mpcrbf.plants import CoolantCSTR, from_fmu, from_gymnasium, from_model
 
 build_fmu = runpy.run_path(str(Path(__file__).with_name("fmu_builder.py")))["build_fmu"]
 REACTOR = CoolantCSTR()
@@ -151,3 +151,14 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch, module, make):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ModuleNotFoundError, match=f"pip install {module}"):
         make("plant")
+
+
+def test_a_model_as_a_plant_runs_as_the_model_does(cstr_model):
+    plant = from_model(cstr_model, qc=100, noise=0)
+    assert plant.start()[1] == pytest.approx(cstr_model.steady_state([100]))
+    data = excite(plant, 200)
+    np.testing.assert_allclose(cstr_model.simulate(data, 50)[100:], data.y[100:], rtol=1e-4)
+    mean, other = cstr_model.dynamics.inputs.centre[0], {"qc gain": 0.5, "qc load": 2, "qc": 96}
+    y = plant.equations.output(plant.steady_state(**other), plant.nominal_parameters)
+    assert float(y) == pytest.approx(cstr_model.steady_state([mean + 0.5 * (96 - mean) + 2])[0])
+    assert from_model(cstr_model).outputs[0].noise == pytest.approx(NOISE["CA"], rel=0.1)

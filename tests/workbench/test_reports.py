@@ -4,10 +4,12 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from mpcrbf import run_trials, tune
+from mpcrbf import Scenario, run_trials, tune
+from mpcrbf.controllers import MPC, PID
 
 HOSTILE = ["<script>alert(1)</script>", "=SUM(A1:A9)"]
 
@@ -79,3 +81,20 @@ def test_a_picture_is_shown_on_an_editors_own_backend(tmp_path):
     assert b"shown" in subprocess.check_output(
         [sys.executable, "-c", code], cwd=tmp_path, env=environment
     )
+
+
+def test_a_runaway_does_not_flatten_the_others_and_no_row_pairs_an_output_with_an_input(
+    linear_plant,
+):
+    plant = linear_plant([[1.2, 0], [0, 0.5]], [[0.1, 0], [0, 0.5]], noise=0.01)
+    none = {"u1": 0.01, "u2": 0.01}
+    weak = PID(plant, kp=none, ki=none, kd=none, pairs={"u1": "y1", "u2": "y2"}, patience=999)
+    results = Scenario(plant, {"mpc": MPC(plant), "weak": weak}, {"y1": 1, "y2": 1}, 80).run()
+    assert np.abs(results["weak"].y).max() > 100
+    assert np.ptp(results.plot().axes[0].get_ylim()) < 3
+    _, outputs, inputs, *_ = results.summary().tables
+    assert [row[:2] for row in outputs.rows] == [
+        [y, c] for y in ("y1", "y2") for c in ("mpc", "weak")
+    ]
+    assert not any("travel" in title for title in outputs.header)
+    assert inputs.header == ["controller", "travel of u1", "travel of u2"]

@@ -1,5 +1,6 @@
 """Dates and clock times as seconds since 1970."""
 
+import functools
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -43,7 +44,7 @@ _ISO = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d[\d:.+Z-]*")
 
 def split(text: str) -> list[str]:
     """The date and the clock time of a timestamp; either may be empty."""
-    if match := _COMPACT.fullmatch(text):
+    if ":" not in text and (match := _COMPACT.fullmatch(text)):
         return [match[1], ":".join(match.groups()[1:])]
     return [*_CLOCK_START.split(text.strip(), maxsplit=1), ""][:2]
 
@@ -64,6 +65,7 @@ class TimestampReader:
     def __init__(self, name: str, form: str | None) -> None:
         self.name, self._form = name, form
         self._dates: dict[str, tuple[float, float]] = {}
+        self._clock = functools.lru_cache(maxsize=100_000)(self._read_clock)  # a day's seconds
         self._zone: str | None = None
         self._fields: set[str] = set()
         """The shapes of the clock times: "a:b", "mm:ss.f" or "whole"."""
@@ -87,8 +89,8 @@ class TimestampReader:
             if len(cells) and _ISO.fullmatch(cells.iloc[0]):
                 seconds[:] = _parsed(cells, "ISO8601")[:, None]
             if (rest := np.isnan(seconds[:, 0]) & (cells != "").to_numpy()).any():
-                parts = pd.DataFrame([split(text) for text in cells[rest].tolist()])
-                seconds[rest] = _each(parts[0], self._date) + _each(parts[1], self._clock)[:, None]
+                dates, times = np.array([*map(split, cells[rest].tolist())], dtype=object).T
+                seconds[rest] = _each(dates, self._date) + _each(times, self._clock)[:, None]
         return seconds
 
     def choose(self, seconds: Array, dayfirst: bool | None) -> Array:
@@ -156,7 +158,7 @@ class TimestampReader:
             return round(float(text.replace(",", ".")) * DAY, 3)
         return self._clock(split(text)[1] or "?")
 
-    def _clock(self, text: str) -> float:
+    def _read_clock(self, text: str) -> float:
         """pandas would take 10:75:00 for a duration, and refuse 25:00:00 and CEST as a time."""
         if not (match := _CLOCK.fullmatch(text)):
             return math.nan if text else 0.0  # spreadsheets leave midnight out
@@ -200,7 +202,9 @@ def _parsed(texts: Any, form: str) -> Array:
 
 
 def _texts(cells: Any) -> Any:
-    return cells.astype(str).where(cells.notna(), "")
+    if pd.api.types.infer_dtype(cells) != "string":
+        cells = cells.astype(str).where(cells.notna())
+    return cells.where(cells.notna(), "")
 
 
 def _each(texts: Any, parse: Callable[[str], float | Sequence[float]]) -> Array:

@@ -4,7 +4,7 @@ import contextlib
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -89,12 +89,13 @@ def tune(
 ) -> None:
     """Search a controller's settings. Ctrl-C keeps the best so far."""
     from .workbench import tuning
-    from .workbench.scripts import locate
 
     requirements = {name: ends[0] for name, ends in _assignments(require, "overshoot=5").items()}
     ranges = {name: (e[0], e[1]) for name, e in _assignments(search, "horizon=5:40").items()}
-    files = _claim(out, f"{locate(scenario).stem}-tuning")
-    loaded, _ = _load(scenario)
+    loaded, path = _load(scenario)
+    chosen = loaded.controllers.get(controller or next(iter(loaded.controllers)))
+    saved = [out / f"{path.stem}-tuned.controller.json"] * hasattr(chosen, "save")
+    files = _claim(out, f"{path.stem}-tuning", *saved)
     _say("Tuning")
     found = tuning.tune(
         loaded,
@@ -108,7 +109,8 @@ def tune(
         workers=workers,
         cluster=cluster,
     )
-    _deliver(found, files, failed=bool(found.unmet))
+    tuned: Any = found.controller
+    _deliver(found, files, bool(found.unmet), {saved[0]: tuned.save} if saved else {})
 
 
 @app.command()
@@ -153,7 +155,11 @@ def export(
     from .core.checks import position
 
     if Path(source).suffix.lower() == ".json":
-        chosen = mpcrbf.load_controller(source, on_failure=None)
+        try:
+            chosen = mpcrbf.load_controller(source, on_failure=None)
+        except ValueError as error:
+            in_script = " Do that in a scenario script, and export that."
+            raise ValueError(f"{error}{in_script * ('load_controller(' in str(error))}") from None
     else:
         known = _load(source)[0].controllers
         at = 0 if controller is None else position(controller, list(known), "controller")

@@ -1,6 +1,6 @@
 """A learned model as a plant, to tune and test controllers on where there is no simulator."""
 
-from typing import Any
+from typing import Any, Self
 
 import casadi as ca
 import numpy as np
@@ -47,17 +47,30 @@ class _Learned(EquationPlant):
             *(Signal(f"{u.name} load", u.unit) for u in self.inputs),
         )
         super().__init__(**settings)
-        u = system.inputs.scale(self.nominal_input)
-        d = system.disturbances.scale(self.nominal_parameters[: len(system.disturbances)])
-        y = np.nan_to_num(model.dynamics.steady_outputs(u, d))  # with none, at the mean
-        self.initial = dict(zip(names_of(self.states), system.rest(y, u, d), strict=True))
+        self._come_to_rest()
+
+    def replace(self, **nominal: float) -> Self:
+        other = super().replace(**nominal)
+        other._come_to_rest()
+        return other
 
     def update(self, v: Fields) -> list[Expr]:
+        system, x = self._model.dynamics.system, _column(v, names_of(self.states))
+        return list(ca.vertsplit(system.equations.step(x, *self._drivers(v), 0, system.theta)))
+
+    def _drivers(self, v: Fields) -> tuple[Expr, Expr]:
+        """u and d as the model gets them, scaled."""
         system, names = self._model.dynamics.system, self._model.inputs
         gain, load = (_column(v, [f"{name} {kind}" for name in names]) for kind in ("gain", "load"))
         u = gain * _scaled(v, system.inputs) + load / ca.DM(system.inputs.spread)
-        x, d = _column(v, names_of(self.states)), _scaled(v, system.disturbances)
-        return list(ca.vertsplit(system.equations.step(x, u, d, 0, system.theta)))
+        return u, _scaled(v, system.disturbances)
+
+    def _come_to_rest(self) -> None:
+        dynamics = self._model.dynamics
+        nominal = Fields(**{s.name: s.nominal for s in (*self.inputs, *self.parameters)})
+        u, d = (ca.evalf(values).full().ravel() for values in self._drivers(nominal))
+        y = np.nan_to_num(dynamics.steady_outputs(u, d))  # with no steady state, at the mean
+        self.initial = dict(zip(names_of(self.states), dynamics.system.rest(y, u, d), strict=True))
 
     def measure(self, v: Fields) -> list[Expr]:
         system, x = self._model.dynamics.system, _column(v, names_of(self.states))

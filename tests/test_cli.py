@@ -64,7 +64,7 @@ def test_list_describes_every_bundled_scenario(command):
 def test_a_users_script_gives_a_table_and_files_and_no_progress_bar(command, tmp_path, line, stem):
     status, text = command(f"{line} --out results")
     assert (status, "IAE" in text, "\x1b" in text) == (0, True, False)
-    assert {p.name for p in (tmp_path / "results").iterdir()} == {
+    assert {p.name for p in (tmp_path / "results").glob(f"{stem}.*")} == {
         f"{stem}.{k}" for k in ("png", "html", "csv", "json")
     }
 
@@ -197,3 +197,9 @@ def test_export_takes_a_scenario(command, tmp_path):
     assert "TANK_Y_h" in (tmp_path / "c" / "tank.h").read_text()
     status, text = command("export tank.py --controller pid")
     assert (status, "Known: 'mpc'" in text) == (2, True)
+
+
+def test_a_tuned_controller_is_saved(command):
+    assert command("tune tank.py --candidates 8 --seeds 1")[0] == 0
+    status, text = command("export mpcrbf-out/tank-tuned.controller.json")
+    assert (status, "Do that in a scenario script" in text) == (2, True)

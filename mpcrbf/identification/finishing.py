@@ -89,7 +89,8 @@ def _notes(model: Model, findings: Findings, request: Request) -> Iterator[str]:
         )
     if findings.feedback:
         yield "The inputs follow the outputs, as under feedback."
-    if findings.feedback and any(len(own.curved.block.drivers) > 1 for own in findings.channels):
+    coupled = any(len(own.curved.block.drivers) > 1 for own in findings.channels)
+    if findings.feedback and coupled and len(model.inputs) > 1:
         yield (
             "Interacting loops hide each other's slow effects, so a weak channel may be missing, "
             "and gains may lie outside their intervals. Check them with a step of each input in "

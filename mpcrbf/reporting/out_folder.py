@@ -56,7 +56,9 @@ class OutFiles:
         if report and "files" not in report:
             # Version 0.1.0 kept no digests, but it always wrote the whole set, in one go.
             times = [each.stat().st_mtime for each in self._paths if each.exists()]
-            return len(times) == len(self._paths) and max(times) - min(times) < 60
+            return (
+                len(times) >= len(self._paths) - len(self.others) and max(times) - min(times) < 60
+            )
         return report is not None and report["files"].get(path.name) == _digest(path)
 
 

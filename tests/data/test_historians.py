@@ -29,7 +29,7 @@ def read(tmp_path):
 
 
 def stamp(seconds):
-    return (START + timedelta(seconds=seconds)).isoformat(" ", "milliseconds")
+    return (START + timedelta(seconds=float(seconds))).isoformat(" ", "milliseconds")
 
 
 def assert_is_the_test(data):
@@ -298,3 +298,25 @@ def test_the_step_is_right(timed, times, form, dt):
 def test_minutes_and_seconds_that_could_be_hours_and_minutes_are_refused(timed, count):
     with pytest.raises(ValueError, match="format='hh:mm' or format='mm:ss'"):
         timed(two_fields(0, count))
+
+
+@pytest.mark.parametrize("title", ["temp Quality", "temp_Q", "temp (Quality)", "Quality"])
+@pytest.mark.parametrize(("good", "bad"), [("Good", "Bad"), (192, 0)])
+def test_a_quality_is_found_away_from_its_signal(read, title, good, bad):
+    rows = [(50 + k, k, bad if k == 2 else good) for k in range(4)]
+    assert_array_equal(read([f"temp,valve,{title}", *rows]).y[:, 0], [50, 51, NAN, 53])
+
+
+def test_a_measured_quality_discards_nothing_and_good_needs_a_column(read):
+    data = read(["valve,temp,temp quality", *((k, k, 95 + k % 3) for k in range(7))])
+    assert np.isfinite(data.y).all()
+    assert "differ in quality" in " ".join(data.notes)
+    with pytest.raises(ValueError, match="no column of quality"):
+        read(["valve,temp", "1,2", "3,4"], good=192)
+
+
+def test_an_input_on_a_narrow_deadband_is_held_throughout(read):
+    valve = np.cumsum(np.random.default_rng(0).choice([0, 1], 400, p=[0.2, 0.8]))
+    rows = [("temp", stamp(k), k) for k in range(400)]
+    rows += [("valve", stamp(k), valve[k]) for k in np.flatnonzero(np.diff(valve, prepend=-1))]
+    assert read(["tag,time,value", *rows]).u[:, 0].tolist() == valve.tolist()

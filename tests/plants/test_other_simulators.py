@@ -159,6 +159,6 @@ def test_a_model_as_a_plant_runs_as_the_model_does(cstr_model):
     data = excite(plant, 200)
     np.testing.assert_allclose(cstr_model.simulate(data, 50)[100:], data.y[100:], rtol=1e-4)
     mean, other = cstr_model.dynamics.inputs.centre[0], {"qc gain": 0.5, "qc load": 2, "qc": 96}
-    y = plant.equations.output(plant.steady_state(**other), plant.nominal_parameters)
-    assert float(y) == pytest.approx(cstr_model.steady_state([mean + 0.5 * (96 - mean) + 2])[0])
+    expected = cstr_model.steady_state([mean + 0.5 * (96 - mean) + 2])
+    assert plant.replace(**other).start()[1] == pytest.approx(expected)
     assert from_model(cstr_model).outputs[0].noise == pytest.approx(NOISE["CA"], rel=0.1)

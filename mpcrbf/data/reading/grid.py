@@ -56,7 +56,8 @@ def on_grid(
     if dt is None and not regular:
         raise ValueError(
             f"The times are not evenly spaced: steps run from {np.diff(times).min():g} to "
-            f"{np.diff(times).max():g}. Pass dt= to put them on a grid, such as dt={step:.2g}."
+            f"{np.diff(times).max():g}. Pass dt= to put them on a grid, "
+            f"such as dt={_likely_step(elapsed):.3g}."
         )
     dt = dt or step
     _require_dense(times, dt, show)
@@ -194,6 +195,14 @@ def sampling_step(elapsed: Array) -> tuple[float, bool]:
     slack = 3 * jitter / near.sum() + min(jitter, 0.002 * step) + 1e-9 * step
     rounded = (float(f"{step:.{digits}e}") for digits in range(17))
     return next(short for short in rounded if abs(short - step) <= slack), True
+
+
+def _likely_step(elapsed: Array) -> float:
+    """A logger that skips unchanged values still keeps to its shortest step."""
+    steps = np.diff(elapsed)
+    multiples, usual = steps / steps.min(), np.median(steps)
+    keeps_to_it = usual < 10 * steps.min() and np.abs(multiples - np.rint(multiples)).max() < 0.05
+    return float(steps.min() if keeps_to_it else f"{usual:.2g}")
 
 
 def _places(elapsed: Array, step: float) -> Array:

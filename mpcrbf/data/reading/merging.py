@@ -8,6 +8,8 @@ from ...core.types import Array, Mask
 from .grid import Grid, Show, in_order, nearest, on_grid, sampling_step
 from .record import Record
 
+MANY_GAPS, SHARE_BEFORE_GAPS = 10, 0.03
+"""An outage or two make fewer gaps than a deadband does, however narrow."""
 FEWEST_TO_LEAD = 20
 """Values of an input, for its times to set the grid."""
 LONGEST_WAIT = 1.5
@@ -46,6 +48,8 @@ def merged(
     for i, places, logged, step in logs:
         if driving[i]:
             notes += hold(values[:, i], places, logged, watched, LONGEST_WAIT * step, names[i])
+        if i not in leader.signals and (missing := np.isnan(values[:, i]).sum()):
+            notes.append(f"Samples at which {names[i]!r} has no value: {missing:,}.")
     return values, grid.dt
 
 
@@ -81,7 +85,8 @@ def _logged_on_change(column: Array) -> bool:
     """Such a signal has many gaps, or long ones, and never says the same twice running."""
     present = ~np.isnan(column)
     count, gaps = present.sum(), np.count_nonzero(present[:-1] & ~present[1:])
-    sparse = gaps >= min(2, count) and (4 * gaps > count or 2 * count < len(column))
+    many = gaps >= MANY_GAPS and gaps > SHARE_BEFORE_GAPS * count
+    sparse = many or (gaps >= min(2, count) and (4 * gaps > count or 2 * count < len(column)))
     return bool(sparse and 10 * np.count_nonzero(np.diff(column) == 0) <= count)
 
 

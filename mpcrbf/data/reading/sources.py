@@ -1,5 +1,6 @@
 """Telling what kind of table was given. The content decides, and not the extension."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,12 +21,19 @@ def open_sources(given: Any, sheet: str | int | None) -> Iterator[Sequence[Sourc
     if isinstance(given, pd.DataFrame):
         yield [Frame("the DataFrame", given)]
         return
+    if not isinstance(given, str | os.PathLike):
+        raise TypeError(
+            f"Give one file or DataFrame, not a {type(given).__name__}. For several files, "
+            "read each and give `identify` the list, or join them first with pandas.concat."
+        )
     path = Path(given).expanduser()
     with path.open("rb") as file:
         sample = file.read(HEAD_BYTES)
     require_within(path.name, path.stat().st_size, source.MOST_BYTES, "bytes")
     if sample.startswith(b"\xd0\xcf\x11\xe0"):
         raise ValueError(f"{path.name} is an old .xls or has a password. {ADVICE}")
+    if sample.startswith((b"\x1f\x8b", b"7z\xbc\xaf", b"\xfd7zXZ")):
+        raise ValueError(f"{path.name} is compressed. Unpack it first.")
     if sample.startswith(b"PK\x03\x04"):
         with open_sheets(path, sheet) as sheets:
             yield sheets

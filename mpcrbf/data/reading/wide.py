@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from ...core.types import Array
 from . import quality
 from .cells import folded, readings
 from .layout import Layout
@@ -14,6 +16,7 @@ from .table import Clock, Wanted, read_columns
 from .timing import evident_time, time_columns
 
 _TIME_WORD = re.compile(r"time ?(stamp)?|zeit|x_value|\bt(?=_)|(?<=_)t\b")
+_OF_A_VALUE = r"([ ._/-]*(value|val|pv|v))?( ?[(\[].*)?"
 
 
 def read_wide(layout: Layout, request: Request) -> Found:
@@ -23,34 +26,29 @@ def read_wide(layout: Layout, request: Request) -> Found:
             raise ValueError(f"Column {layout.names[i]!r} is chosen twice. Give it one role.")
     clock = time_columns(layout, request.time) or evident_time(layout, signals)
     clocks = _own_clocks(layout, signals, clock)
-    marks = {i: i + 1 for i in signals if _is_quality_of(layout, i + 1, i) and i + 1 not in signals}
-    if request.quality is not None:
-        marks = dict.fromkeys(signals, layout.find(request.quality))
+    marks = _quality_columns(layout, signals, request)
     notes, wanted = list(layout.notes), Wanted(signals, [*filter(None, clocks)], [*marks.values()])
     read = read_columns(layout, wanted, request.decimal, request.format, notes)
-
     records = []
     for own in dict.fromkeys(clocks):
         places = [place for place, each in enumerate(clocks) if each == own]
-        columns = [signals[place] for place in places]
-        for i in (i for i in columns if i in marks):
-            own_marks, title = read.labels[marks[i]], layout.names[marks[i]]
-            usual = () if request.quality is None else quality.commonest_code(own_marks)
-            bad = quality.bad_rows(own_marks, title, request.good, usual)
-            notes += read.readers[i].account(read.numbers[i]) + quality.account(
-                layout.names[i], own_marks, bad
-            )
-            read.numbers[i][bad] = np.inf
-        values, times = np.column_stack([read.numbers[i] for i in columns]), read.times.get(own)
-        record = Record(
-            places, values, read.rows.astype(float) if times is None else times, read.rows
-        )
+        values = np.column_stack([read.numbers[signals[place]] for place in places])
+        times, rows = read.times.get(own, read.rows.astype(float)), slice(None)
         if len(set(clocks)) > 1:  # each runs out where it will
-            no_time = np.isnan(record.times.reshape(len(values), -1)).all(axis=1)
-            record = record.only(np.asarray(~no_time | ~np.isnan(values).all(axis=1)))
-        for i, column in zip(columns, record.values.T, strict=True):
-            notes += [] if i in marks else read.readers[i].account(column)
-        records.append(record)
+            rows = slice(
+                1
+                + np.flatnonzero(~np.isnan(np.column_stack([times, values])).all(axis=1)).max(
+                    initial=0
+                )
+            )
+        for place, column in zip(places, values[rows].T, strict=True):
+            notes += read.readers[i := signals[place]].account(column)
+            if i in marks:
+                own_marks = read.labels[marks[i]][rows]
+                notes += _mark_bad(
+                    column, own_marks, layout.names[i], layout.names[marks[i]], request
+                )
+        records.append(Record(places, values[rows], times[rows], read.rows[rows]))
     names = [
         layout.names[i] if not isinstance(asked, str) or asked.strip() == str(i) else asked
         for asked, i in zip(request.signals, signals, strict=True)
@@ -118,6 +116,32 @@ def _named_as_own_time(layout: Layout, column: int, clock: int) -> bool:
     )
 
 
-def _is_quality_of(layout: Layout, column: int, signal: int) -> bool:
-    match = column < len(layout.names) and quality.NAME.fullmatch(folded(layout.names[column]))
-    return bool(match and folded(layout.names[signal]).startswith(match[1] or ""))
+def _quality_columns(layout: Layout, signals: Sequence[int], request: Request) -> dict[int, int]:
+    """For each signal: the one that is named after it; or else one with a bare name just after it;
+    or else the table's only Quality."""
+    if request.quality is not None:
+        return dict.fromkeys(signals, layout.find(request.quality))
+    names = [folded(name) for name in layout.names]
+    matches = {i: quality.NAME.fullmatch(name) for i, name in enumerate(names) if i not in signals}
+    stems = {i: match[1] or "" for i, match in matches.items() if match}
+    found = {}
+    for signal in signals:
+        named = [
+            i
+            for i, stem in stems.items()
+            if stem and re.fullmatch(re.escape(stem) + _OF_A_VALUE, names[signal])
+        ]
+        after = [i for i, stem in stems.items() if not stem and i == signal + 1]
+        only = [i for i in stems if len(stems) == 1 and names[i] == "quality"]
+        if columns := named + after + only:
+            found[signal] = columns[0]
+    quality.require_column(request.good, found)
+    return found
+
+
+def _mark_bad(values: Array, marks: Any, name: str, title: str, request: Request) -> list[str]:
+    """In such a table, a "quality" may be a measurement. OPC's code 192 shows that it is not."""
+    coded = request.quality is not None or "192" in marks.categories
+    bad = quality.bad_rows(marks, title, request.good, quality.commonest_code(marks) * coded)
+    values[bad] = np.inf
+    return quality.account(name, marks, bad, request.good is not None)

@@ -35,7 +35,10 @@ def open_sheets(path: Path, sheet: str | int | None) -> Iterator[Sequence[Source
                     )
                 yield [Sheet(page) for page in _pages(file.book.worksheets, sheet)]
     except (zipfile.BadZipFile, KeyError, SyntaxError) as error:
-        raise ValueError(f"{path.name} is not a readable workbook: {error}. {ADVICE}") from None
+        raise ValueError(
+            f"{path.name} is not a readable workbook: {error}. If it is an archive, unpack it. "
+            f"Otherwise: {ADVICE}"
+        ) from None
 
 
 def _pages(pages: list[Any], sheet: str | int | None) -> list[Any]:

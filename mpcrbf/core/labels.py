@@ -13,7 +13,7 @@ def floats(values: Any) -> Array:
     """A copy, with NaN for whatever a NumPy mask or pandas marks as missing."""
     if isinstance(values, np.ma.MaskedArray):
         return np.array(np.ma.filled(values.astype(float), np.nan))
-    if hasattr(values, "isna"):
+    if hasattr(values, "isna") and np.asarray(values.isna()).any():
         return np.array(values.to_numpy(na_value=np.nan), dtype=float)
     return np.array(values, dtype=float)
 

@@ -117,7 +117,7 @@ def test_the_validation_view_has_every_panel(vusse_model, tmp_path):
         "Held-out free run": 2,
         "against horizon": 2,
         "Correlation": 2,
-        " -> ": 4,
+        "from ": 2,
         "Gain": 4,
     }.items():
         assert sum(panel in title for title in titles) == count

@@ -320,3 +320,11 @@ def test_an_input_on_a_narrow_deadband_is_held_throughout(read):
     rows = [("temp", stamp(k), k) for k in range(400)]
     rows += [("valve", stamp(k), valve[k]) for k in np.flatnonzero(np.diff(valve, prepend=-1))]
     assert read(["tag,time,value", *rows]).u[:, 0].tolist() == valve.tolist()
+
+
+@pytest.mark.parametrize("header", ["Time,valve,temp,Stored", "Stored,valve,temp,Time"])
+def test_another_time_at_the_other_end_of_the_row_is_ignored(read, header):
+    times = {"Time": stamp, "Stored": lambda k: stamp(3 * k)}
+    first, *_, last = header.split(",")
+    rows = [(times[first](k), HELD[k], TEMP[k], times[last](k)) for k in range(30)]
+    assert_is_the_test(read([header, *rows], time="Time"))

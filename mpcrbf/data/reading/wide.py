@@ -33,16 +33,11 @@ def read_wide(layout: Layout, request: Request) -> Found:
     for own in dict.fromkeys(clocks):
         places = [place for place, each in enumerate(clocks) if each == own]
         values = np.column_stack([read.numbers[signals[place]] for place in places])
-        times, rows = read.times.get(own, read.rows.astype(float)), slice(None)
-        if len(set(clocks)) > 1:  # each runs out where it will
-            rows = slice(
-                1
-                + np.flatnonzero(~np.isnan(np.column_stack([times, values])).all(axis=1)).max(
-                    initial=0
-                )
-            )
+        times = read.times.get(own, read.rows.astype(float))
+        rows = _until_it_runs_out(times, values) if len(set(clocks)) > 1 else slice(None)
         for place, column in zip(places, values[rows].T, strict=True):
-            notes += read.readers[i := signals[place]].account(column)
+            i = signals[place]
+            notes += read.readers[i].account(column)
             if i in marks:
                 own_marks = read.labels[marks[i]][rows]
                 notes += _mark_bad(
@@ -61,6 +56,11 @@ def read_wide(layout: Layout, request: Request) -> Found:
     return Found(names, [layout.units[i] for i in signals], records, clock, read.stamps, notes)
 
 
+def _until_it_runs_out(times: Array, values: Array) -> slice:
+    filled = ~np.isnan(np.column_stack([times, values])).all(axis=1)
+    return slice(1 + np.flatnonzero(filled).max(initial=0))
+
+
 def _own_clocks(layout: Layout, signals: Sequence[int], clock: Clock) -> list[Clock]:
     """Where several columns of times stand among the signals, each signal has the nearest before
     it. If the first signal has none before it, all have the nearest after."""
@@ -77,6 +77,8 @@ def _own_clocks(layout: Layout, signals: Sequence[int], clock: Clock) -> list[Cl
     known = sorted([clock, *apart])
     if min(signals) < known[0][0]:
         return [next((own for own in known if own[0] > i), clock) for i in signals]
+    if max(clock) == len(layout.names) - 1:  # it heads no signal, so it was meant for all
+        return [clock] * len(signals)
     return [max(own for own in known if own[0] < i) for i in signals]
 
 
@@ -95,10 +97,8 @@ def _runs_like(layout: Layout, own: Clock, clock: Clock) -> bool:
     )
     if not len(theirs) or np.isnan(mine).any():
         return False
-    steps, overlap = (
-        np.diff(mine),
-        mine.min() <= np.nanmax(theirs) and mine.max() >= np.nanmin(theirs),
-    )
+    steps = np.diff(mine)
+    overlap = mine.min() <= np.nanmax(theirs) and mine.max() >= np.nanmin(theirs)
     return bool(overlap and ((steps > 0).all() or (steps < 0).all()))
 
 
@@ -107,13 +107,10 @@ def _named_as_own_time(layout: Layout, column: int, clock: int) -> bool:
     a batch's age, are not the times of anything."""
     name, first = (re.sub(r"[\W\d]+$", "", layout.names[i]) for i in (column, clock))
     rest, found = _TIME_WORD.subn("", folded(name).partition("(")[0].partition("[")[0])
-    stem, beside = (
-        rest.strip(" ._-/:"),
-        map(folded, layout.names[max(column - 1, 0) : column + 2 : 2]),
-    )
-    return (name == first != "column") or bool(
-        found and stem and any(stem in each for each in beside)
-    )
+    stem = rest.strip(" ._-/:")
+    beside = map(folded, layout.names[max(column - 1, 0) : column + 2 : 2])
+    after_signal = bool(found and stem and any(stem in each for each in beside))
+    return after_signal or name == first != "column"
 
 
 def _quality_columns(layout: Layout, signals: Sequence[int], request: Request) -> dict[int, int]:

@@ -102,6 +102,11 @@ def measure(size):
                 "or with a price",
                 own_times(scenario(MPC(model, limits=own, prices={model.inputs[0]: 1}))),
             )
+    if large:
+        show(
+            "8x8, at limits, with the default settings",
+            own_times(scenario(MPC(model, limits=limits))),
+        )
     if size == "1x1":
         show("1x1, `Inversion`", own_times(scenario(Inversion(model))))
         show("1x1, `PID`", own_times(scenario(PID(model))))

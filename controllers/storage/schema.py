@@ -15,7 +15,7 @@ import numpy as np
 
 from mpcrbf.core.scaling import Scaling
 from mpcrbf.core.types import Array, Default
-from mpcrbf.identification.rough import FirstOrder
+from mpcrbf.models.first_order import FirstOrder
 from mpcrbf.models.storage.codecs import (
     ARRAY,
     NUMBER,

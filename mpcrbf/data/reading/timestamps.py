@@ -44,6 +44,9 @@ _ISO = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d[\d:.+Z-]*")
 
 def split(text: str) -> list[str]:
     """The date and the clock time of a timestamp; either may be empty."""
+    day, _, clock = text.partition(" ")
+    if clock[2:3] == ":" and day[-1:].isdigit():  # the usual form, several times as fast
+        return [day, clock]
     if ":" not in text and (match := _COMPACT.fullmatch(text)):
         return [match[1], ":".join(match.groups()[1:])]
     return [*_CLOCK_START.split(text.strip(), maxsplit=1), ""][:2]

@@ -5,6 +5,7 @@ from .mpc.controller import MPC, LinearMPC
 from .network_controller import NetworkController
 from .pid.fixed import PID
 from .pid.scheduled import ScheduledPID
+from .storage.loading import load_controller
 from .uncertainty import Uncertainty
 
 __all__ = [
@@ -15,4 +16,5 @@ __all__ = [
     "NetworkController",
     "ScheduledPID",
     "Uncertainty",
+    "load_controller",
 ]

@@ -5,8 +5,7 @@ from os import path as _path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from controllers.storage.loading import load_controller as load_controller
-
+    from .controllers import load_controller as load_controller
     from .core.controller import Controller as Controller
     from .core.controller import ControllerError as ControllerError
     from .core.controller import Status as Status
@@ -60,7 +59,7 @@ _MODULES = {
     "check": "workbench.regression",
     "excite": "simulation.excitation",
     "identify": "identification.identify",
-    "load_controller": "controllers.storage.loading",
+    "load_controller": "controllers",
     "load_model": "models.model",
     "read_data": "data.reading.reader",
     "run_trials": "workbench.trials",

@@ -1,3 +1,4 @@
+import gc
 import os
 import pickle
 from pathlib import Path
@@ -12,9 +13,10 @@ from mpcrbf.plants import CoolantCSTR, VanDeVusse
 os.environ["MPLBACKEND"] = "agg"
 os.environ["MPCRBF_COMPILE"] = "0"
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for the workers, which already fill the cores
+gc.set_threshold(100_000, 50, 100)  # the collector would keep walking the cached models and code
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
-SLOWEST_FILES = ("test_manual.py", "test_export.py")
+SLOWEST_FILES = ("test_cli.py", "test_export.py", "test_manual.py", "test_regression.py")
 
 
 def pytest_collection_modifyitems(items):

@@ -42,7 +42,7 @@ def python(arguments, folder, **environment):
 def command(line, folder, monkeypatch):
     program, *arguments = words = shlex.split(line, comments=True)
     if program == "pytest":
-        python(["-m", "pytest", *arguments], folder)
+        python(["-m", "pytest", "-p", "no:xdist", "-p", "no:hypothesispytest", *arguments], folder)
         return
     assert program == "mpcrbf"
     monkeypatch.setattr(sys, "argv", words)

@@ -23,7 +23,7 @@ from .plant_equations import PlantEquations
 
 TOLERANCE = 1e-9
 """Of the adaptive integrators, in scaled states: far below any sensor's noise."""
-QUICK_STEPS, PATIENT_STEPS = 500, 50_000
+QUICK_STEPS, PATIENT_STEPS = 500, 20_000
 """The most that they take in a sample, at the first and at the last attempt."""
 FIXED_STEPS, AGREEMENT = (256, 2048, 16384), 1e-3
 """Fixed steps are refined until two results agree this well, in scaled states."""

@@ -71,7 +71,7 @@ def test_an_ignition_is_believed():
 )
 def test_a_healthy_sensor_that_repeats_itself_is_not_frozen(cstr_data, sensor):
     plant = CoolantCSTR(noise=0)
-    data = excite(plant, 1500)
+    data = excite(plant, 800)
     mpc = MPC(
         identify(
             data.replace(data.u, sensor(data.y), data.d),

@@ -135,6 +135,7 @@ def test_the_pytest_fixture_and_its_update_flag(command, tmp_path):
     assert (tmp_path / "test_tank.test_it.baseline.json").exists()
 
 
+@pytest.mark.slow
 def test_a_real_record_gives_a_model_that_drives_mpc(command, shared_data, tmp_path):
     record = shutil.copy(shared_data / "cascaded_tanks.csv", tmp_path)
     assert command("identify cascaded_tanks.csv --inputs uEst --outputs yEst --dt 4")[0] == 0

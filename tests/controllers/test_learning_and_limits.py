@@ -87,6 +87,7 @@ def test_a_learner_alone_follows_a_stream_and_pickles(cstr_model):
     assert error(learner.model, test) < 0.05 < 0.5 < error(cstr_model, test)
 
 
+@pytest.mark.slow
 def test_after_100_000_steps_at_rest_it_steps_as_well_and_still_adapts(cstr_model, compiling):
     mpc = MPC(cstr_model, adapt=True)
     mpc.compile()

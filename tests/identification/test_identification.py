@@ -151,6 +151,7 @@ def test_useless_data_are_refused_with_the_signal(u, y, message):
         identify(Dataset(u=u, y=y))
 
 
+@pytest.mark.slow
 def test_the_heat_exchanger_record(shared_data):
     data = read_data(shared_data / "daisy_exchanger.dat", [1], [2])
     model = identify(data[:3000])

@@ -132,7 +132,8 @@ def faulty_run(model):
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
-@pytest.mark.parametrize("kind", [pytest.param("mpc", marks=pytest.mark.slow), "inversion", "pid"])
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", KINDS)
 def test_c_matches_python_through_faults_under_the_sanitisers(faulty_run, kind, compiler, tmp_path):
     if not shutil.which(compiler):
         pytest.skip(f"no {compiler}")

@@ -113,6 +113,7 @@ def test_with_little_data_a_hybrid_beats_its_physics_and_its_network(make):
     assert hybrid < 0.5 * min(others)
 
 
+@pytest.mark.slow
 def test_with_little_data_a_hybrid_reactor_model_beats_its_physics_and_its_network(tmp_path):
     wrong = CoolantCSTR(k0=7.6e10, heat=2.01e5)
     records = [excite(CoolantCSTR(), 80, seed=seed) for seed in range(3)]

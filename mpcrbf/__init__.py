@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from .workbench.trials import run_trials as run_trials
     from .workbench.tuning import tune as tune
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # In a checkout, plants/, controllers/ and scenarios/ stand beside this package, not inside it.
 if not _path.isdir(_path.join(__path__[0], "plants")):

@@ -10,6 +10,7 @@ from typing import Any
 from ...core.scaling import SignalGroup
 from ...core.signals import names_of
 from ...core.system import Noise
+from ...core.types import Array
 from ...data.window import Window
 from ...networks.basis import Gates
 from ...networks.curve import Curve
@@ -100,8 +101,16 @@ SPARES = part(
     trusted=("trusted", ARRAY),
     weights=("weights", ARRAY),
 )
+
+
+def _block(backbone: Array, outputs: tuple[int, ...], **others: Any) -> Block:
+    """An output with no channel has a backbone of no rows, whose width JSON cannot hold."""
+    backbone = backbone if backbone.size else backbone.reshape(0, len(outputs))
+    return Block(backbone=backbone, outputs=outputs, **others)
+
+
 BLOCK = part(
-    Block,
+    _block,
     outputs=("outputs", list_of(WHOLE)),
     drivers=("drivers", list_of(WHOLE)),
     window=("window", WINDOW),

@@ -33,15 +33,15 @@ class Peer(Controller):
 
     def reset(self, y, u):
         self.estimator, self.times = KalmanFilter(self.system), []
-        sample, self.kernels = self.estimator.sample, self.estimator.on_its_own()
+        sample, self.procedures = self.estimator.sample, self.estimator.on_its_own()
         sample.y[:], sample.u[:], sample.at_rest.value = y, u, 1
-        self.kernels["reset"].run()
+        self.procedures["reset"].run()
         self.start(self.estimator.state.x.copy(), self.system.inputs.scale(u))
 
     def step(self, y, setpoint):
         estimator, system = self.estimator, self.system
         estimator.sample.y[:] = y
-        self.kernels["update"].run()
+        self.procedures["update"].run()
         target = system.outputs.scale(np.array([setpoint[name] for name in self.outputs]))
         solve = self.posed(estimator.state.x, estimator.state.b, target)
         started = time.perf_counter()

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from mpcrbf.codegen.buffers import Buffers, Role, Scalar, parameter, scratch, state
-from mpcrbf.codegen.statements import Body
+from mpcrbf.codegen.statements import Body, Part
 from mpcrbf.core.controller import Trace
 from mpcrbf.core.derived import Derived
 from mpcrbf.core.types import Array
@@ -63,6 +63,10 @@ class Law(ABC):
     def recover(self) -> Body:
         """After a step on which no move could be computed, and the input was held."""
         return ()
+
+    def as_part(self, body: Body) -> Part:
+        """Its statements, which may write only its own buffers."""
+        return Part("the law", self.buffers, body)
 
     def check_start(self, y: Array, u: Array) -> None:  # noqa: B027
         """Raise a ValueError if the law cannot work at this steady point."""

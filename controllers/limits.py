@@ -9,7 +9,7 @@ import numpy as np
 
 from mpcrbf.codegen.buffers import Buffers, scratch, state
 from mpcrbf.codegen.expressions import all_of, any_of, clip
-from mpcrbf.codegen.statements import Body, Results, While, With
+from mpcrbf.codegen.statements import Body, Results, Unused, While, With
 from mpcrbf.core.derived import Derived
 from mpcrbf.core.types import Array, Expr
 
@@ -21,7 +21,7 @@ NO_ROOM = 1e-9
 
 
 class LimitBuffers(Buffers):
-    """They follow from the orders, the start, and what is out of service."""
+    """They follow from the schedules, the start, and what is out of service."""
 
     input_limits: Array = state(2, "inputs")
     earlier_limits: Array = scratch(2, "inputs")
@@ -82,7 +82,7 @@ def limiter(derived: Derived) -> Body:
     """From `wanted` to `move`. `uncoupled` marks any hard derived limit that it still passes."""
     check = With(_check_coupled, derived)
     if not any(derived.hard):
-        return [_clip, check]
+        return [_clip, check, Unused("projecting")]
     projections = While("projecting", With(_project, derived), check, most=MOST_PROJECTIONS)
     return [_clip, check, projections, With(_stay_if_better, derived), check]
 

@@ -77,7 +77,7 @@ def reset(outside_limits: Expr, saturated: Expr, mismatch: Expr) -> Results:
     }
 
 
-def watch(
+def update(
     course: Expr,
     setpoint: Expr,
     estimate: Expr,

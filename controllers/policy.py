@@ -11,7 +11,7 @@ import casadi as ca
 from mpcrbf.codegen.buffers import Buffers, Scalar, parameter, scratch, state
 from mpcrbf.codegen.expressions import all_of, any_of, finite
 from mpcrbf.codegen.statements import Assign, Body, Results, When, With
-from mpcrbf.core.types import Array, Expr
+from mpcrbf.core.types import Expr
 from mpcrbf.estimation.estimator import Estimator
 
 from . import monitor, start
@@ -29,7 +29,6 @@ class PolicyBuffers(Buffers):
     """Steps in a row with no move."""
     inject_failure: Scalar = state()
     status_bits: Scalar = state()
-    held: Array = scratch("inputs")
     deciding: Scalar = scratch()
     bad_steps: Scalar = scratch()
     wants_fallback: Scalar = scratch()
@@ -40,18 +39,18 @@ class PolicyBuffers(Buffers):
 
 def reset(estimator: Estimator, law: Law) -> Body:
     """From `y` and `u`, if the readings can be believed."""
-    known: Body = [
+    return [
         FORGIVE,
         Assign(inputs_unknown=0),
         start.begin,
         With(limits_in_force, law.derived),
+        *_try_to_start(estimator, law),
+        note_status,
     ]
-    return [*known, *_try_to_start(estimator, law), note_status]
 
 
 def step(estimator: Estimator, law: Law) -> Body:
     limits = With(limits_in_force, law.derived)
-    decide = Assign(solved=0, wanted="u", unconverged=0, used_fallback=0)
     return [
         start.note_unknown_inputs,
         check_drivers,
@@ -63,11 +62,11 @@ def step(estimator: Estimator, law: Law) -> Body:
         start.count_waiting,
         When("restarting", *start.reset_estimator(estimator)),
         _allow_learning,
-        *estimator.update(),
+        estimator.as_part(estimator.update()),
         start.ignore_before_start,
         _allow_deciding,
-        decide,
-        When("deciding", Assign(solved=1), *law.decide()),
+        Assign(solved=0, wanted="u", unconverged=0, used_fallback=0),
+        When("deciding", Assign(solved=1), law.as_part(law.decide())),
         With(_ask_for_fallback, law.has_fallback),
         When("wants_fallback", Assign(out_of_patience=0), otherwise=settle(estimator, law)),
         _ask_for_attention,
@@ -76,14 +75,10 @@ def step(estimator: Estimator, law: Law) -> Body:
 
 def settle(estimator: Estimator, law: Law) -> Body:
     """Send the law's move, or hold the input if there is none."""
-    recover = (
-        NOTHING_TO_REPORT,
-        *law.recover(),
-        *estimator.recover(),
-    )
+    recover = law.as_part(law.recover()), estimator.as_part(estimator.recover())
     return [
-        _judge,
-        When("failed", *recover),
+        _hold_if_unsound,
+        When("failed", NOTHING_TO_REPORT, *recover),
         _count_bad_steps,
         When("out_of_patience", otherwise=_send(law)),
         note_status,
@@ -97,18 +92,19 @@ def take_over(law: Law) -> Body:
 
 def _send(law: Law) -> Body:
     """Make `wanted` the move, within the limits."""
-    return [*limiter(law.derived), monitor.watch, Assign(u="move", u_sent="move")]
+    return [*limiter(law.derived), monitor.update, Assign(u="move", u_sent="move")]
 
 
 def _try_to_start(estimator: Estimator, law: Law) -> Body:
-    afresh = NOTHING_TO_REPORT, Assign(failed_solves=0, inject_failure=0)
-    parts = (
+    begin = [
         *start.reset_estimator(estimator),
         Assign(y="start_outputs"),
-        *law.reset(),
+        law.as_part(law.reset()),
         monitor.reset,
-    )
-    return [start.offer_readings, When("starting", *parts, *afresh, Assign(started=1))]
+        NOTHING_TO_REPORT,
+        Assign(failed_solves=0, inject_failure=0, started=1),
+    ]
+    return [start.offer_readings, When("starting", *begin)]
 
 
 def _allow_learning(started: Expr, doubtful_steps: Expr) -> Results:
@@ -123,7 +119,7 @@ def _ask_for_fallback(has_fallback: bool, deciding: Expr, solved: Expr) -> Resul
     return {"wants_fallback": has_fallback * deciding * (1 - solved)}
 
 
-def _judge(
+def _hold_if_unsound(
     deciding: Expr,
     inject_failure: Expr,
     solved: Expr,

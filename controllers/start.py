@@ -78,7 +78,7 @@ def offer_readings(
 def reset_estimator(estimator: Estimator) -> Body:
     """At rest at the start, under the disturbances that are known by now."""
     at_start = Assign(readings="y", y="start_outputs", d_before="d", at_rest=1)
-    return [at_start, *estimator.reset(), Assign(y="readings")]
+    return [at_start, estimator.as_part(estimator.reset()), Assign(y="readings")]
 
 
 def count_waiting(

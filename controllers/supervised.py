@@ -113,11 +113,11 @@ class Supervised(Controller, Generic[S, L]):
 
     @property
     def compiled(self) -> bool:
-        return self._supervisor.kernels.compiled
+        return self._supervisor.procedures.compiled
 
     def compile(self) -> bool:
         """Compile now, rather than in the background. False if there is no working compiler."""
-        return self._supervisor.kernels.compile()
+        return self._supervisor.procedures.compile()
 
     @property
     def _running(self) -> bool:
@@ -147,7 +147,7 @@ class Supervised(Controller, Generic[S, L]):
         self.disturbances, self.dt = estimator.disturbances.names, estimator.dt
 
     def __getstate__(self) -> tuple[dict[str, Any], list[Array]]:
-        """Kernels are tied to their memory, so a copy is assembled anew and given the numbers."""
+        """Procedures are tied to their memory, so a copy is assembled anew and given the numbers."""
         parts = ("_estimator", "_law", "_supervisor")
         attributes = {name: value for name, value in vars(self).items() if name not in parts}
         return attributes, snapshot(self._supervisor.buffers)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mpcrbf.codegen.buffers import Role
-from mpcrbf.codegen.kernel import Kernels
+from mpcrbf.codegen.procedures import Procedures
 from mpcrbf.codegen.statements import Body
 from mpcrbf.core.checks import position, vector
 from mpcrbf.core.controller import FINE, ControllerError, Setpoint, Status, StepLimits
@@ -19,7 +19,7 @@ from .drivers import driver_buffers
 from .law import Law
 from .limits import LimitBuffers
 from .monitor import monitor_buffers
-from .orders import Orders
+from .schedules import Schedules
 from .settings import Settings
 from .start import start_buffers
 from .status import StatusBit
@@ -30,13 +30,13 @@ class Supervisor:
 
     def __init__(self, estimator: Estimator, law: Law, settings: Settings) -> None:
         self.estimator, self.law, inputs = estimator, law, len(estimator.inputs)
-        self.orders = Orders(estimator, law.derived_signals, law.steps, law.keeps_output_limits)
-        self._own, self._start = policy.PolicyBuffers(inputs=inputs), start_buffers(estimator)
+        self.schedules = Schedules(estimator, law.derived_signals, law.steps, law.keeps_output_limits)
+        self._own, self._start = policy.PolicyBuffers(), start_buffers(estimator)
         self.drivers = driver_buffers(estimator)
         self._driver_names = estimator.inputs.names + estimator.disturbances.names
         self._findings = monitor_buffers(estimator, len(law.derived))
-        limits = LimitBuffers(inputs=inputs, tracked=len(self.orders.tracked))
-        self.buffers = [self._own, self.orders.buffers, self._start, self.drivers, limits]
+        limits = LimitBuffers(inputs=inputs, tracked=len(self.schedules.tracked))
+        self.buffers = [self._own, self.schedules.buffers, self._start, self.drivers, limits]
         self.buffers += [self._findings, *estimator.buffers, *law.buffers]
         self._y, self._y_shape, self._move = (
             estimator.sample.y,
@@ -47,17 +47,17 @@ class Supervisor:
         self._used_fallback = law.decision.used_fallback
         self._setpoint: Setpoint | None = None
         self._step_body: Body = ()
-        self._rest: Kernels | None = None
+        self._rest: Procedures | None = None
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
-        self.orders.configure(settings)
+        self.schedules.configure(settings)
         self._own.patience.value, self._on_failure = settings.patience, settings.on_failure
         self._usual = False
         if (body := policy.step(self.estimator, self.law)) != self._step_body:
             reset = policy.reset(self.estimator, self.law)
-            self.kernels = Kernels(self.buffers, step=body, reset=reset)
-            self._step_body, self._step, self._rest = body, self.kernels["step"], None
+            self.procedures = Procedures(self.buffers, step=body, reset=reset)
+            self._step_body, self._step, self._rest = body, self.procedures["step"], None
 
     def reset(self, y: ArrayLike, u: ArrayLike) -> None:
         outputs, inputs, sample = (
@@ -68,7 +68,7 @@ class Supervisor:
         readings = vector(y, outputs.names, "y", finite=False)
         vector(np.where(sample.out_of_service, 0, readings), outputs.names, "y")
         sample.u[:], sample.y[:] = vector(u, inputs.names, "u"), readings
-        self.kernels["reset"].run()
+        self.procedures["reset"].run()
         self._check_start()
 
     def step(
@@ -88,7 +88,7 @@ class Supervisor:
         except ValueError:  # an array among the setpoints
             unchanged = False
         if unchanged is not True or setpoint is None:
-            self.orders.write_setpoints(setpoint)
+            self.schedules.write_setpoints(setpoint)
             steady = all(isinstance(value, float | int) for _, value in setpoint.items())
             self._setpoint = dict(setpoint.items()) if steady else None
         if not (self._usual and applied is None and disturbance is None and limits is None):
@@ -134,7 +134,7 @@ class Supervisor:
             solve_failed=StatusBit.SOLVE_FAILED in bits,
             sample_rejected=StatusBit.SAMPLE_REJECTED in bits,
             novel=StatusBit.NOVEL in bits,
-            limits=tuple(compress(self.orders.tracked, decision.giving_way.tolist())),
+            limits=tuple(compress(self.schedules.tracked, decision.giving_way.tolist())),
             fallback=decision.used_fallback.value > 0,
             rejected=self._rejected(),
             outside_limits=tuple(
@@ -163,17 +163,17 @@ class Supervisor:
         """All that the usual step can do without: the optional signals, and the compiler."""
         estimator, drivers, inputs = self.estimator, self.drivers, self.estimator.inputs.names
         self._usual = False  # even if a check below raises
-        self.orders.write_limits({} if limits is None else limits)
+        self.schedules.write_limits({} if limits is None else limits)
         if estimator.disturbances or (
             disturbance is not None and not estimator.ignores_disturbances
         ):
-            drivers.read[len(inputs) :] = self.orders.write_disturbances(disturbance)
+            drivers.read[len(inputs) :] = self.schedules.write_disturbances(disturbance)
         if applied is not None:
             drivers.read[: len(inputs)] = vector(applied, inputs, "applied", finite=False)
             drivers.applied_given.value = 1
-        if not self.kernels.compiled:
-            self.kernels.poll()
-        self._usual = self.kernels.compiled and limits is None and not estimator.disturbances
+        if not self.procedures.compiled:
+            self.procedures.poll()
+        self._usual = self.procedures.compiled and limits is None and not estimator.disturbances
 
     def _attend(self) -> None:
         if self._start.inputs_unknown.value:
@@ -209,7 +209,7 @@ class Supervisor:
         chosen, wanted = self._on_failure(self.status), self.law.decision.wanted
         if (names := _names_in(chosen)) is not None:
             self.set_service(names, out=True)
-            wanted[:] = self._own.held
+            wanted[:] = self.estimator.report.held
         else:
             wanted[:] = vector(chosen, self.estimator.inputs.names, "The result of on_failure")
         self._carry_on("take_over")
@@ -218,7 +218,7 @@ class Supervisor:
         """These are rarely needed, so they are built only then."""
         if self._rest is None:
             settle, take_over = policy.settle(self.estimator, self.law), policy.take_over(self.law)
-            self._rest = Kernels(self.buffers, settle=settle, take_over=take_over)
+            self._rest = Procedures(self.buffers, settle=settle, take_over=take_over)
         self._rest[procedure].run()
 
 

@@ -6,17 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import casadi as ca
 import jinja2
 
 from mpcrbf import __version__
 from mpcrbf.codegen import c_text
-from mpcrbf.codegen.kernel import variables_of
 from mpcrbf.reporting.files import PathLike, replacing
 
 from ..status import WARNINGS, StatusBit
 from ..supervisor import Supervisor
-from .program import Program
+from .names import require_c_name
+from .program import ExportedProgram
 from .recording import TOLERANCE, record
 
 TEMPLATES = {".h": "header.jinja", ".c": "source.jinja", "_selftest.c": "selftest.jinja"}
@@ -26,21 +25,21 @@ TEMPLATES = {".h": "header.jinja", ".c": "source.jinja", "_selftest.c": "selftes
 class Export:
     files: tuple[Path, ...]
     instance_bytes: int
-    """The size of NAME_t, at most."""
+    """The size of NAME_t."""
     tolerance: float
     """Of the self-test, in the inputs' spreads."""
 
     def __repr__(self) -> str:
         return (
             f"Wrote {', '.join(map(str, self.files))}.\n"
-            f"Each instance takes up to {self.instance_bytes:,} bytes, and no heap. "
+            f"Each instance takes {self.instance_bytes:,} bytes, and no heap. "
             f"The self-test allows {self.tolerance:g} of each input's spread."
         )
 
 
 def export(supervisor: Supervisor, kind: str, folder: PathLike, name: str) -> Export:
     """This runs the supervisor, so give it a copy."""
-    c_text.require_c_name(name)
+    require_c_name(name)
     supervisor.law.require_exportable()
     paths = {Path(folder, name + ending): template for ending, template in TEMPLATES.items()}
     if taken := [str(path) for path in paths if path.exists() and not _is_as_written(path)]:
@@ -48,7 +47,7 @@ def export(supervisor: Supervisor, kind: str, folder: PathLike, name: str) -> Ex
             f"This would replace {', '.join(taken)}, which is not as an export left it. "
             "Move it away, or choose another folder or name."
         )
-    program = Program(supervisor, name)
+    program = ExportedProgram(supervisor)
     values, templates = _values(supervisor, program, name) | {"kind": kind}, _templates()
     with ExitStack() as stack:
         for path, template in paths.items():
@@ -57,27 +56,17 @@ def export(supervisor: Supervisor, kind: str, folder: PathLike, name: str) -> Ex
     return Export(tuple(paths), program.instance_bytes, TOLERANCE)
 
 
-def _values(supervisor: Supervisor, program: Program, name: str) -> dict[str, Any]:
-    estimator, functions = supervisor.estimator, (program.restart, program.step)
-    places = {variable: variable for variable in program.arguments.arrays}
-    places |= {variable: f"c->settings.{variable}" for variable in program.settings}
-    places |= {variable: f"c->memory.{variable}" for variable in program.memory}
-    places |= {variable: f"constant_{variable}" for variable in program.constants}
-
-    def call(code: ca.Function) -> dict[str, Any]:
-        arguments, results = ([places.get(n, "0") for n in names] for names in variables_of(code))
-        return {"function": code.name(), "arguments": arguments, "results": results}
-
+def _values(supervisor: Supervisor, program: ExportedProgram, name: str) -> dict[str, Any]:
+    estimator = supervisor.estimator
     return {
         "name": name,
         "NAME": name.upper(),
         "version": __version__,
         "estimator": estimator,
-        "tracked": supervisor.orders.tracked,
+        "tracked": supervisor.schedules.tracked,
         "program": program,
-        "code": c_text.generated_code(functions, f"{name}_casadi"),
-        "restart": call(program.restart),
-        "step": call(program.step),
+        "code": program.code(name),
+        "constant_nan": c_text.CONSTANT_NAN,
         "bits": StatusBit,
         "not_ok": int(~WARNINGS),
         "recording": record(program, estimator.system, supervisor.law.prices is not None),

@@ -1,73 +1,67 @@
-"""The two functions that C calls, and where each of their variables lives."""
+"""The two procedures that C calls, and where each of their variables lives."""
 
-from dataclasses import dataclass
+from itertools import accumulate
 
-import casadi as ca
+import numpy as np
 
-from mpcrbf.codegen.buffers import Role
-from mpcrbf.codegen.kernel import Kernel, declared_arrays, variables_of
-from mpcrbf.codegen.procedure import procedure
+from mpcrbf.codegen.c_code import CCode
+from mpcrbf.codegen.program import arrays_of, program_of
+from mpcrbf.codegen.variables import Variable
+from mpcrbf.codegen.walker import Walker
 from mpcrbf.core.types import Array
 
 from ..supervisor import Supervisor
 from . import standalone
 
-RESULTS = {"move", "c_status"}
-DOUBLE_BYTES, INT_BYTES, POINTER_BYTES = 8, 4, 8
+DOUBLE_BYTES = 8
 
 
-@dataclass(frozen=True)
-class Workspace:
-    """The lengths of the arrays that CasADi's code works in."""
-
-    arguments: int
-    results: int
-    integers: int
-    reals: int
-
-
-class Program:
-    """It runs on the supervisor's own buffers, so give it a copy.
+class ExportedProgram:
+    """It runs on the supervisor's own buffers, so give it a copy. The three are values as they
+    stand, by name, but for empty ones, which C cannot declare.
 
     settings    what a C program may change
-    memory      what the functions write, and so each instance needs its own of
+    memory      what the procedures or their callers write, so that each instance needs its own
     constants   what they only read, which all instances share
+
+    An instance has one array, with the `memory` and then the locals.
     """
 
-    def __init__(self, supervisor: Supervisor, name: str) -> None:
+    def __init__(self, supervisor: Supervisor) -> None:
         self.arguments, adjustable, self.call = own = standalone.own_buffers(supervisor)
-        self.arrays, declared = declared_arrays([*supervisor.buffers, *own])
-        shapes = {variable: shape for variable, shape, _ in declared}
-        kept = {variable for variable, _, role in declared if role is not Role.SCRATCH} | RESULTS
-        self.restart = procedure(
-            f"{name}_run_restart", standalone.restart(supervisor), shapes, kept
-        )
-        self.step = procedure(f"{name}_run_step", standalone.step(supervisor), shapes, kept)
+        buffers = [*supervisor.buffers, *own]
+        bodies = {"restart": standalone.restart(supervisor), "step": standalone.step(supervisor)}
+        self._program = program_of(buffers, bodies)
+        self.arrays = arrays_of(buffers)
+        self.run = Walker(self._program, self.arrays).run
 
-        pairs = [variables_of(code) for code in (self.restart, self.step)]
-        written = {variable for _, results in pairs for variable in results} | {*self.call.arrays}
-        read = {variable for arguments, _ in pairs for variable in arguments}
-        self.settings = self._filled(set(adjustable.arrays))
-        self.memory = self._filled(written)
-        self.constants = self._filled(read - written - {*adjustable.arrays, *self.arguments.arrays})
+        used = {variable.name for variable in self._program.wiring if variable.role}
+        written = {variable.name for variable in self._program.written if variable.role}
+        written |= {*self.arguments.arrays, *self.call.arrays}
+        self.settings = self._values_of(set(adjustable.arrays))
+        self.memory = self._values_of(written)
+        self.constants = self._values_of(used - written - set(adjustable.arrays))
 
-    @property
-    def workspace(self) -> Workspace:
-        needs = [(f.sz_arg(), f.sz_res(), f.sz_iw(), f.sz_w()) for f in (self.restart, self.step)]
-        return Workspace(*(max(1, *lengths) for lengths in zip(*needs, strict=True)))
+        self.first_values = np.concatenate(list(self.memory.values()))
+        starts = accumulate((values.size for values in self.memory.values()), initial=0)
+        self.offsets = dict(zip(self.memory, starts, strict=False))
+        self.array_size = len(self.first_values) + self._program.local_size
 
     @property
     def instance_bytes(self) -> int:
-        """With 64-bit pointers, and with room for padding."""
-        work = self.workspace
-        reals = work.reals + sum(a.size for a in (self.settings | self.memory).values())
-        pointers = work.arguments + work.results
-        return DOUBLE_BYTES * reals + POINTER_BYTES * pointers + INT_BYTES * (work.integers + 1)
+        return DOUBLE_BYTES * (self.array_size + sum(a.size for a in self.settings.values()))
 
-    def kernel(self, code: ca.Function) -> Kernel:
-        arguments, results = ([self.arrays[n] for n in names] for names in variables_of(code))
-        return Kernel(code, arguments, results)
+    def code(self, name: str) -> str:
+        return CCode(self._program, name, f"{name}_t *", self._address).one_file()
 
-    def _filled(self, names: set[str]) -> dict[str, Array]:
-        """Copies of their present values, but for empty ones, which C cannot declare."""
+    def _address(self, variable: Variable) -> str:
+        if variable.role is None:
+            return f"c->memory + {len(self.first_values) + self._program.offsets[variable]}"
+        if variable.name in self.settings:
+            return f"c->settings.{variable.name}"
+        if variable.name in self.constants:
+            return f"constant_{variable.name}"
+        return f"c->memory + {self.offsets[variable.name]}"
+
+    def _values_of(self, names: set[str]) -> dict[str, Array]:
         return {n: array.copy() for n, array in self.arrays.items() if n in names and array.size}

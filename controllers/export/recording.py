@@ -8,7 +8,7 @@ from mpcrbf.codegen.kernel import evaluate
 from mpcrbf.core.system import System
 from mpcrbf.core.types import Array
 
-from .program import Program
+from .program import ExportedProgram
 
 SETPOINTS, HOLD = (0.0, 0.7, -0.7, 0.2), 50
 """In spreads from the start; and the samples that each lasts, past the dead time."""
@@ -31,7 +31,7 @@ class Recording:
     status: Array
 
 
-def record(program: Program, system: System, economic: bool) -> Recording:
+def record(program: ExportedProgram, system: System, economic: bool) -> Recording:
     """If it is `economic`, the last stretch has no setpoints, which leaves the prices free."""
     equations, theta, given = system.equations, system.theta, program.arguments
     levels = np.repeat([*SETPOINTS, *[np.nan] * economic], HOLD + system.longest_delay)
@@ -44,13 +44,13 @@ def record(program: Program, system: System, economic: bool) -> Recording:
 
     program.call.c_given[:], given.c_u[:] = 1, system.inputs.centre
     given.c_y[:] = system.outputs.unscale(y + noise[0])
-    program.kernel(program.restart).run()
-    step, move, rows = program.kernel(program.step), program.arrays["move"], []
+    program.run("restart")
+    move, rows = program.arrays["move"], []
     for level, error in zip(levels, noise, strict=True):
         d[:] = -0.5 * np.nan_to_num(level)
         given.c_y[:], given.c_setpoint[:] = map(system.outputs.unscale, (y + error, start + level))
         given.c_disturbance[:] = system.disturbances.unscale(d)
-        step.run()
+        program.run("step")
         row = given.c_y, given.c_setpoint, given.c_disturbance, given.c_u, move
         rows.append([*map(np.copy, row), program.call.c_status.value])
         given.c_u[:] = move

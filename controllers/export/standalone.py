@@ -56,7 +56,7 @@ class Call(Buffers):
 
 def own_buffers(supervisor: Supervisor) -> tuple[Arguments, Adjustable, Call]:
     """With the settings as they stand. One that the law has no use for is empty."""
-    estimator, law, orders = supervisor.estimator, supervisor.law, supervisor.orders.buffers
+    estimator, law, schedules = supervisor.estimator, supervisor.law, supervisor.schedules.buffers
     inputs, outputs = len(estimator.inputs), len(estimator.outputs)
     sizes = {"inputs": inputs, "outputs": outputs, "disturbances": len(estimator.disturbances)}
     tracked, weighted, priced = (
@@ -73,9 +73,9 @@ def own_buffers(supervisor: Supervisor) -> tuple[Arguments, Adjustable, Call]:
         priced=tracked * priced,
         priced_inputs=inputs * priced,
     )
-    own.u_low[:], own.y_low[:], _ = np.split(orders.lows[0], [inputs, inputs + len(own.y_low)])
-    own.u_high[:], own.y_high[:], _ = np.split(orders.highs[0], [inputs, inputs + len(own.y_high)])
-    (own.rate_down[:], own.rate_up[:]), own.derived_setpoint[:] = orders.stated_rates, np.nan
+    own.u_low[:], own.y_low[:], _ = np.split(schedules.lows[0], [inputs, inputs + len(own.y_low)])
+    own.u_high[:], own.y_high[:], _ = np.split(schedules.highs[0], [inputs, inputs + len(own.y_high)])
+    (own.rate_down[:], own.rate_up[:]), own.derived_setpoint[:] = schedules.stated_rates, np.nan
     if law.weights:
         own.y_weight[:] = law.weights.stated_weights
         own.move_weight[:] = law.weights.stated_move_weights

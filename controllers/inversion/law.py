@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from mpcrbf.codegen.buffers import Buffers, Scalar, parameter
-from mpcrbf.codegen.statements import Body, With
+from mpcrbf.codegen.statements import Body, Unused, With
 from mpcrbf.core.checks import number, position
 from mpcrbf.core.controller import Trace
 from mpcrbf.core.types import Array
@@ -72,7 +72,7 @@ class InversionLaw(Law):
 
     def decide(self) -> Body:
         back_off = self._back_off.statements(With(held_inputs, self._back_off.steps))
-        return [*back_off, With(aim, self._shape), inversion_step(self._shape)]
+        return [*back_off, Unused("margins"), With(aim, self._shape), inversion_step(self._shape)]
 
     def check_start(self, y: Array, u: Array) -> None:
         system = self._system

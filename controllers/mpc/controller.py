@@ -17,6 +17,7 @@ from ..predictive import Predictive
 from ..settings import PATIENCE, ByName, Handler, Limits, RateLimits, ranges_around
 from ..uncertainty import Uncertainty
 from .law import MPCLaw
+from .report import SolverReport
 from .settings import MOVE_WEIGHT, MPCSettings
 
 FIXED_IN_A_RUN = ("horizon", "adapt", "uncertainty", "derived")
@@ -147,6 +148,11 @@ class MPC(Predictive[MPCSettings, MPCLaw]):
     def plan(self) -> tuple[Array, Array]:
         """The inputs from now on, and the outputs expected after each, a row a step."""
         return self._law.plan
+
+    @property
+    def solver_report(self) -> SolverReport:
+        """The `iterations` and `sweeps` that the last step took, and the `cost` of its plan."""
+        return self._law.report
 
     @property
     def reveal(self) -> Callable[[Array, Array], None] | None:

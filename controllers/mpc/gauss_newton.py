@@ -50,9 +50,10 @@ TAKE_NOMINAL = Assign(plan="nominal", planned_states="nominal_states")
 
 
 def optimise(model: Linearised) -> Body:
-    """Improve the plan to `tolerance`, in at most `iterations` linearisations after the first.
+    """Improve the plan to `tolerance`, in at most `iterations_left` linearisations after the first.
 
     It needs `start_state`, `stages`, `context` and `theta`, and writes `solved` and `unconverged`.
+    It adds its work to `iterations` and `sweeps`.
     """
     problem, roll_out, solve = model.problem, model.roll_out(), solve_linearised(model)
     soft = problem.row_count - problem.hard_rows
@@ -83,13 +84,25 @@ def _allow_rough(tolerance: Expr) -> Results:
 
 
 def _assess(
-    step_size: Expr, surprise: Expr, cost: Expr, qp_open: Expr, contraction: Expr, tolerance: Expr
+    step_size: Expr,
+    gradient_residual: Expr,
+    cost: Expr,
+    qp_open: Expr,
+    contraction: Expr,
+    tolerance: Expr,
+    iterations: Expr,
 ) -> Results:
     """A step leaves an error of about its own square, or its share by the last contraction."""
-    size, solved = ca.sqrt(step_size), finite(step_size + surprise + cost)
+    size = ca.sqrt(step_size)
+    solved = finite(step_size + gradient_residual + cost)
     error = size * clip(size, contraction, 1)
-    improving = solved * ca.logic_or(error > tolerance, qp_open)
-    return {"solved": solved, "improving": improving, "last_size": size, "unconverged": 0}
+    return {
+        "solved": solved,
+        "improving": solved * ca.logic_or(error > tolerance, qp_open),
+        "last_size": size,
+        "unconverged": 0,
+        "iterations": iterations + 1,
+    }
 
 
 def _note_contraction(step_size: Expr, last_size: Expr, share: Expr) -> Results:
@@ -129,8 +142,8 @@ def _end(shortening: Expr, qp_open: Expr, rough: Expr) -> Results:
     return {"improving": 0, "unconverged": any_of(1 - shortening, qp_open, rough)}
 
 
-def _count(iterations: Expr, shortening: Expr, rough: Expr) -> Results:
+def _count(iterations_left: Expr, shortening: Expr, rough: Expr) -> Results:
     return {
-        "iterations": iterations - 1,
-        "go_on": ca.logic_or(1 - shortening, rough) * (iterations > 1),
+        "iterations_left": iterations_left - 1,
+        "go_on": ca.logic_or(1 - shortening, rough) * (iterations_left > 1),
     }

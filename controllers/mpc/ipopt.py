@@ -3,7 +3,7 @@
 import casadi as ca
 import numpy as np
 
-from mpcrbf.codegen.buffers import Buffers, scratch
+from mpcrbf.codegen.buffers import Buffers, Scalar, scratch
 from mpcrbf.core.interrupts import interruptible
 from mpcrbf.core.types import Array
 
@@ -29,6 +29,7 @@ class PosedBuffers(Buffers):
     start_state: Array = scratch("states")
     stages: Array = scratch("horizon", "stage")
     context: Array = scratch("context")
+    cost_unit: Scalar = scratch()
     nominal: Array = scratch("horizon", "signals")
     """With the inputs held, as far as their limits let them be."""
 
@@ -57,13 +58,13 @@ class Ipopt:
         }
         self._solver = ca.nlpsol("mpc", "ipopt", nlp, OPTIONS)
 
-    def solve(self, guess: Array, theta: Array) -> Array | None:
-        """The moves, a row a stage, starting from those guessed; None if IPOPT fails."""
+    def solve(self, guess: Array, theta: Array) -> tuple[Array | None, int]:
+        """The moves, a row a stage, or None if IPOPT fails; and the iterations that it took."""
         problem, posed, hard = self.problem, self.posed, self.problem.hard_rows
         x, stage = posed.start_state, problem.stage.views(posed.stages)
         numbers = np.concatenate([x, posed.stages.ravel(), posed.context, theta])
         if not np.isfinite(x).all() or np.isnan(numbers).any():
-            return None
+            return None, 0
         # An input that is outside its range comes back as quickly as it may, even while blocked.
         forced, soft = (
             problem.signals.views(posed.nominal).move,
@@ -87,7 +88,9 @@ class Ipopt:
                 ubg=rows(none, stage.high[:, :hard], soft, stage.high[:, hard:]),
             )
         found: Array = result["x"].full().reshape(problem.horizon, -1)[:, : problem.inputs]
-        return found if self._solver.stats()["success"] and np.isfinite(found).all() else None
+        stats = self._solver.stats()
+        sound = stats["success"] and np.isfinite(found).all()
+        return found if sound else None, stats["iter_count"]
 
 
 def _stage(problem: Problem) -> ca.Function:

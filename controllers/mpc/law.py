@@ -6,9 +6,9 @@ import casadi as ca
 import numpy as np
 
 from mpcrbf.codegen.buffers import Buffers, Scalar, state
-from mpcrbf.codegen.expressions import first_columns, later_columns
-from mpcrbf.codegen.kernel import Kernels
-from mpcrbf.codegen.statements import Assign, Body, Results, When, With, on_matrices
+from mpcrbf.codegen.expressions import first_columns, last_column, later_columns
+from mpcrbf.codegen.procedures import Procedures
+from mpcrbf.codegen.statements import Assign, Body, Results, Unused, When, With, on_matrices
 from mpcrbf.core.controller import Trace
 from mpcrbf.core.types import Array, Expr
 from mpcrbf.estimation.filter import KalmanFilter
@@ -23,12 +23,15 @@ from .layout import layout_of
 from .multistart import MultistartBuffers, try_other_starts
 from .posing import TuningBuffers, pose
 from .problem import Problem
+from .report import NO_PLAN, NO_WORK, ReportBuffers, SolverReport, note_cost
 from .settings import MPCSettings
 from .steady_state import EconomicBuffers, aim_at_steady_state
 from .weights import scale_weights, write_weights
 
 GRADIENT_SHARE = 0.1
 """Of the tolerance: the gradient that a linearised problem may be left with."""
+NO_ECONOMICS: Body = Assign(steady_plan=0), Unused("prices", "targets", "target_weights")
+LEAVE_TO_IPOPT: Body = Assign(solved=0), Unused("start_state", "stages", "context", "cost_unit")
 
 
 class MPCBuffers(Buffers):
@@ -60,10 +63,13 @@ class MPCLaw(Law):
         self.weights: Weights = Weights(tracked=problem.tracked, inputs=problem.inputs)
         self._plan = plan_buffers(layout.model)
         self._back_off = BackOff(dynamics, estimator, self.steps)
+        self._report = ReportBuffers()
+        self._report.plan_cost.value = np.nan
         self.buffers += [MPCBuffers(), self.weights, self._tuning, self._economics, self._plan]
         self.buffers += [MultistartBuffers(tracked=problem.tracked), self._back_off.buffers]
+        self.buffers.append(self._report)
         self._curved = settings.adapt or not dynamics.linear
-        self._ipopt: tuple[Ipopt, Kernels] | None = None
+        self._ipopt: tuple[Ipopt, Procedures] | None = None
         self.configure(settings)
 
     def configure(self, settings: MPCSettings) -> None:
@@ -82,37 +88,43 @@ class MPCLaw(Law):
         self._by_ipopt = settings.solver == "ipopt"
 
     def reset(self) -> Body:
-        return [Assign(plan_is_stale=1, steady_plan=0, steps_off_setpoint=0, starts_left=0)]
+        return [*self.recover(), NO_WORK]
 
-    recover = reset
+    def recover(self) -> Body:
+        afresh = Assign(plan_is_stale=1, steady_plan=0, steps_off_setpoint=0, starts_left=0)
+        return [afresh, NO_PLAN]
 
     def decide(self) -> Body:
         layout, model = self._layout, self._layout.model
-        aim = aim_at_steady_state(layout, self._curved) if self._economic else ()
+        aim = aim_at_steady_state(layout, self._curved) if self._economic else NO_ECONOMICS
         solve = [
             _effort,
             *optimise(model),
             *(try_other_starts(model) if self._curved else ()),
             *conclude(layout),
+            *note_cost(layout.problem),
         ]
         return [
+            NO_WORK,
             When("plan_is_stale", FORGET, otherwise=[_shift]),
             *self._pose(),
-            *(aim or [Assign(steady_plan=0)]),
+            *aim,
             Assign(plan_is_stale=0),
-            *([Assign(solved=0)] if self._by_ipopt else solve),
+            *(LEAVE_TO_IPOPT if self._by_ipopt else solve),
         ]
 
     def fall_back(self, buffers: Sequence[Buffers]) -> None:
-        ipopt, kernels = self._ipopt = self._ipopt or self._new_ipopt(buffers)
+        ipopt, procedures = self._ipopt = self._ipopt or self._new_ipopt(buffers)
         planned = self._layout.problem.signals.views(self._plan.plan).move
         if not self._by_ipopt:
             planned[:] = 0.0
         guess = planned.copy()
-        kernels["pose"].run()
-        if (moves := ipopt.solve(guess, self._estimator.numbers.theta)) is not None:
+        procedures["pose"].run()
+        moves, iterations = ipopt.solve(guess, self._estimator.numbers.theta)
+        self._report.iterations.value += iterations
+        if moves is not None:
             planned[:] = moves
-            kernels["adopt"].run()
+            procedures["adopt"].run()
             self.decision.used_fallback.value = not self._by_ipopt
 
     def require_exportable(self) -> None:
@@ -132,21 +144,32 @@ class MPCLaw(Law):
         y = np.vstack([self._tuning.early_outputs, planned.tracked[:, : len(estimator.outputs)]])
         return estimator.inputs.unscale(u), estimator.outputs.unscale(y)
 
+    @property
+    def report(self) -> SolverReport:
+        own = self._report
+        return SolverReport(int(own.iterations.value), int(own.sweeps.value), own.plan_cost.value)
+
     def _pose(self) -> Body:
         moves = With(_planned_moves, self._layout.problem, self._back_off.steps)
         return [*self._back_off.statements(moves), scale_weights, *pose(self._layout)]
 
-    def _new_ipopt(self, buffers: Sequence[Buffers]) -> tuple[Ipopt, Kernels]:
+    def _new_ipopt(self, buffers: Sequence[Buffers]) -> tuple[Ipopt, Procedures]:
         layout, ipopt = self._layout, Ipopt(self._layout.problem)
         roll_out = layout.model.roll_out()
-        adopt = [roll_out, TAKE_NOMINAL, *conclude(layout), Assign(solved=1, unconverged=0)]
-        return ipopt, Kernels(
-            [*buffers, ipopt.posed], pose=[*self._pose(), FORGET, roll_out], adopt=adopt
-        )
+        for_other_solvers = Unused("slopes", "damping", "prices", "targets", "target_weights")
+        posing = [*self._pose(), FORGET, roll_out, for_other_solvers]
+        adopting = [
+            roll_out,
+            TAKE_NOMINAL,
+            *conclude(layout),
+            *note_cost(layout.problem),
+            Assign(solved=1, unconverged=0),
+        ]
+        return ipopt, Procedures([*buffers, ipopt.posed], pose=posing, adopt=adopting)
 
 
 def _effort(tolerance: Expr) -> Results:
-    return {"iterations": MOST_ITERATIONS, "gradient_tolerance": GRADIENT_SHARE * tolerance}
+    return {"iterations_left": MOST_ITERATIONS, "gradient_tolerance": GRADIENT_SHARE * tolerance}
 
 
 @on_matrices
@@ -159,7 +182,7 @@ def _shift(plan: Expr, planned_states: Expr, feedback: Expr, multipliers: Expr) 
         "multipliers": multipliers,
     }
     return {
-        name: ca.horzcat(later_columns(table, 1), later_columns(table, table.size2() - 1))
+        name: ca.horzcat(later_columns(table, 1), last_column(table))
         for name, table in tables.items()
     }
 

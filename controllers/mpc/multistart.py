@@ -7,7 +7,7 @@ near each end of its range, one start a step, ever more rarely while that does n
 import casadi as ca
 
 from mpcrbf.codegen.buffers import Buffers, Scalar, state
-from mpcrbf.codegen.expressions import any_of, clip, later_columns
+from mpcrbf.codegen.expressions import any_of, clip, last_column
 from mpcrbf.codegen.statements import Assign, Body, Results, When, With, on_matrices
 from mpcrbf.core.types import Array, Expr
 
@@ -26,7 +26,16 @@ RIVAL_ITERATIONS = 4
 """Enough to show whether a start is better. If so, the next steps polish it."""
 WIDEST_RANGE, FROM_THE_END = 3.0, 0.1
 """In spreads each way; and as a share of the range."""
-KEPT = "plan", "planned_states", "feedback", "multipliers", "contraction", "solved", "unconverged"
+SET_ASIDE = {
+    "first_plan": "plan",
+    "first_states": "planned_states",
+    "first_feedback": "feedback",
+    "first_multipliers": "multipliers",
+    "first_contraction": "contraction",
+    "first_solved": "solved",
+    "first_unconverged": "unconverged",
+}
+"""Where the first solution waits while a rival is tried."""
 
 
 class MultistartBuffers(Buffers):
@@ -37,25 +46,29 @@ class MultistartBuffers(Buffers):
 
 def try_other_starts(model: Linearised) -> Body:
     problem = model.problem
-    true_cost = model.roll_out(), With(_last_columns, "nominal"), With(_worth, problem)
-    restore = Assign(**{name: f"first_{name}" for name in KEPT})
+    true_cost = model.roll_out(), _end_of_roll_out, With(_worth, problem)
+    restore = Assign(**{own: aside for aside, own in SET_ASIDE.items()})
     rival = [
         *true_cost,
-        Assign(first_worth="worth", **{f"first_{name}": name for name in KEPT}),
+        Assign(first_worth="worth", **SET_ASIDE),
         With(_seed, model),
-        Assign(iterations=RIVAL_ITERATIONS),
+        Assign(iterations_left=RIVAL_ITERATIONS),
         *optimise(model),
         *true_cost,
         _compare,
         When("rival_wins", Assign(unconverged=0), otherwise=[restore]),
     ]
-    return [With(_last_columns, "plan"), With(_schedule, problem), When("trying", *rival)]
+    return [_end_of_plan, With(_schedule, problem), When("trying", *rival)]
 
 
 @on_matrices
-def _last_columns(which: str, plan: Expr, nominal: Expr, stages: Expr) -> Results:
-    last, signals = stages.size2() - 1, plan if which == "plan" else nominal
-    return {"end": later_columns(signals, last), "end_stage": later_columns(stages, last)}
+def _end_of_plan(plan: Expr, stages: Expr) -> Results:
+    return {"end": last_column(plan), "end_stage": last_column(stages)}
+
+
+@on_matrices
+def _end_of_roll_out(nominal: Expr) -> Results:
+    return {"end": last_column(nominal)}
 
 
 def _schedule(

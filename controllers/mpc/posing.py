@@ -1,4 +1,4 @@
-"""From the estimate, the orders and the tuning to the problem's numbers."""
+"""From the estimate, the schedules and the tuning to the problem's numbers."""
 
 import casadi as ca
 
@@ -10,7 +10,7 @@ from mpcrbf.codegen.expressions import (
     scaled,
     unscaled,
 )
-from mpcrbf.codegen.statements import Along, Assign, Body, Results, With, on_matrices
+from mpcrbf.codegen.statements import Along, Body, Results, With, on_matrices
 from mpcrbf.core.types import Array, Expr
 from mpcrbf.estimation.kalman import filter_packing
 
@@ -21,7 +21,6 @@ from .problem import Problem, tamed
 
 RANGE_MARGIN = 0.05
 """In spreads: room for noise at the edge of the training range."""
-ALIGNED = "setpoints", "lows", "highs", "forecast", "margins", "emphasis"
 
 
 class TuningBuffers(Buffers):
@@ -43,17 +42,17 @@ class TuningBuffers(Buffers):
 def pose(layout: Layout) -> Body:
     """Writes `start_state`, `stages` and `context`, from the `margins` and the declared buffers."""
     problem, lead = layout.problem, layout.short.lead
-    columns = " ".join(["lows highs forecast free", *(f"later_{name}" for name in ALIGNED)])
-    carried = {"reach": "last_inputs", "sought": "present_outputs"}
     predict = Along(With(_predict, layout), lead, "forecast", x_ahead="x_ahead")
+    columns = (
+        "lows highs forecast free "
+        "later_setpoints later_lows later_highs later_forecast later_margins later_emphasis"
+    )
+    carried = {"reach": "last_inputs", "sought": "present_outputs"}
     return [
         With(_present, layout),
         _heed_forecasts,
-        *(
-            [predict, With(_later, lead)]
-            if lead
-            else [Assign(**{f"later_{n}": n for n in ALIGNED})]
-        ),
+        *([predict] if lead else []),
+        With(_later, lead),
         With(_shorten, layout),
         Along(With(_stage, problem), problem.horizon, columns, **carried),
         With(context, problem),
@@ -123,8 +122,14 @@ def _later(
     emphasis: Expr,
 ) -> Results:
     """A stage's outputs are a dead time later than its move."""
-    tables = zip(ALIGNED, (setpoints, lows, highs, forecast, margins, emphasis), strict=True)
-    return {f"later_{name}": later_columns(table, lead) for name, table in tables}
+    return {
+        "later_setpoints": later_columns(setpoints, lead),
+        "later_lows": later_columns(lows, lead),
+        "later_highs": later_columns(highs, lead),
+        "later_forecast": later_columns(forecast, lead),
+        "later_margins": later_columns(margins, lead),
+        "later_emphasis": later_columns(emphasis, lead),
+    }
 
 
 def _shorten(layout: Layout, x_ahead: Expr) -> Results:

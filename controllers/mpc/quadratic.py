@@ -29,7 +29,7 @@ SEARCH_TOLERANCE = 0.03
 
 def solve_linearised(model: Linearised) -> Body:
     """Improves `plan` and `multipliers`, to the tolerances, or else leaves `qp_open` at 1."""
-    problem, step = model.problem, [*newton_step(model), _judge]
+    problem, step = model.problem, [*newton_step(model), _check_residuals]
     slope = Along(
         With(_slope, problem),
         problem.horizon,
@@ -54,20 +54,26 @@ def solve_linearised(model: Linearised) -> Body:
     ]
 
 
-def _judge(
-    surprise: Expr,
+def _check_residuals(
+    gradient_residual: Expr,
     shortfall: Expr,
     step_size: Expr,
     stiffness: Expr,
     rough_from: Expr,
     gradient_tolerance: Expr,
     row_tolerance: Expr,
+    sweeps: Expr,
 ) -> Results:
     rough = step_size > rough_from**2
     gradient_tolerance *= ca.if_else(rough, ROUGH_GRADIENT, 1)
-    inexact = ca.sqrt(surprise) > gradient_tolerance + ROUNDING * stiffness
+    inexact = ca.sqrt(gradient_residual) > gradient_tolerance + ROUNDING * stiffness
     missing = ca.sqrt(shortfall) > row_tolerance * ca.if_else(rough, ROUGH_ROWS, 1)
-    return {"inexact": inexact, "qp_open": ca.logic_or(inexact, missing), "rough": rough}
+    return {
+        "inexact": inexact,
+        "qp_open": ca.logic_or(inexact, missing),
+        "rough": rough,
+        "sweeps": sweeps + 1,
+    }
 
 
 def _stiffen(stiffness: Expr) -> Results:

@@ -29,9 +29,9 @@ STEP_DISCOUNT = 0.8
 def newton_step(model: Linearised) -> Body:
     """From `iterate` and `multipliers` to a new `plan` with its `forces`. It sums the squares of
 
-    surprise     the gradient that the expansion did not foresee, as when a row meets its limit
-    shortfall    the distance by which the rows miss what they would be at the solution
-    step_size    the change of the inputs from the nominal ones
+    gradient_residual   what the expansion did not foresee, as when a row meets its limit
+    shortfall           the distance by which the rows miss what they would be at the solution
+    step_size           the change of the inputs from the nominal ones
     """
     size, problem = len(model.reached), model.problem
     small = size**2 * (problem.inputs + 4) <= MOST_WRITTEN_OUT
@@ -39,7 +39,7 @@ def newton_step(model: Linearised) -> Body:
     to_go = {"big_p": size * (size + 1) // 2, "small_p": size}
     back = "nominal damping slopes iterate multipliers stages"
     forth = "nominal damping nominal_states slopes feedback feedforward expected multipliers stages"
-    sums = {"surprise": 1, "shortfall": 1, "step_size": 1, "faded": 1}
+    sums = {"gradient_residual": 1, "shortfall": 1, "step_size": 1, "faded": 1}
     return [
         Along(sweep, problem.horizon, back, BACKWARD, **to_go),
         Along(With(_advance, model), problem.horizon, forth, dx=size, **sums),
@@ -110,7 +110,7 @@ def _inverse_root(size: int) -> ca.Function:
 def _advance(
     model: Linearised,
     dx: Expr,
-    surprise: Expr,
+    gradient_residual: Expr,
     shortfall: Expr,
     step_size: Expr,
     faded: Expr,
@@ -138,7 +138,7 @@ def _advance(
     )
     return {
         "dx": after,
-        "surprise": surprise + ca.sumsqr(found.gradient - foreseen),
+        "gradient_residual": gradient_residual + ca.sumsqr(found.gradient - foreseen),
         "shortfall": shortfall + ca.sumsqr(found.forces - multipliers) * (1 / stiffness) ** 2,
         "step_size": step_size + (1 - faded) * ca.sumsqr(after[-problem.inputs :]),
         "faded": 1 - (1 - faded) * STEP_DISCOUNT**2,

@@ -14,9 +14,8 @@ from dataclasses import replace
 import casadi as ca
 
 from mpcrbf.codegen.buffers import Buffers, parameter, state
-from mpcrbf.codegen.expressions import any_of, clip, finite, function, later_columns
-from mpcrbf.codegen.procedure import NEW, procedure
-from mpcrbf.codegen.statements import Assign, Body, Results, When, With, on_matrices
+from mpcrbf.codegen.expressions import any_of, clip, finite, last_column
+from mpcrbf.codegen.statements import Assign, Body, Results, Subroutine, Unused, When, With, on_matrices
 from mpcrbf.core.types import Array, Expr
 
 from .gauss_newton import optimise
@@ -57,7 +56,8 @@ class EconomicBuffers(Buffers):
 
 def aim_at_steady_state(layout: Layout, curved: bool) -> Body:
     """Writes `steady_plan`, and the `context` anew."""
-    steady = _steady_model(layout.problem).problem
+    model = _steady_model(layout.problem)
+    steady = model.problem
     keep = (
         Assign(steady_plan="found", steady_multipliers="found_multipliers"),
         With(_shadow_prices, steady),
@@ -67,7 +67,7 @@ def aim_at_steady_state(layout: Layout, curved: bool) -> Body:
         When("plan_is_stale", afresh),
         With(_gains, layout, curved),
         With(_pose, layout.problem, steady, curved),
-        _solver(layout.problem),
+        _solver(model),
         When("found_sound", *keep, otherwise=[afresh, With(_stay, steady)]),
         With(context, layout.problem),
     ]
@@ -127,9 +127,10 @@ def _gains(
     theta: Expr,
 ) -> Results:
     """At the end of the plan, and then a small step of each input away: a column for each."""
-    problem, x, last = layout.problem, ca.MX(start_state), layout.problem.horizon - 1
-    end_stage, reached = later_columns(stages, last), layout.model.reached
-    x[reached] = ca.if_else(plan_is_stale, x[reached], later_columns(planned_states, last))
+    problem, reached = layout.problem, layout.model.reached
+    end_stage = last_column(stages)
+    x = ca.MX(start_state)
+    x[reached] = ca.if_else(plan_is_stale, x[reached], last_column(planned_states))
     given = problem.stage.split(end_stage).d, b, theta
     terms, slopes = _settled(problem)(x, *given)
     probes = [
@@ -223,39 +224,38 @@ def _pull(
     )
 
 
-@functools.lru_cache(maxsize=64)
-def _solver(problem: Problem) -> ca.Function:
-    """The plan's own solver, under names that do not clash with the plan's."""
-    model = _steady_model(problem)
-    steady, inputs = model.problem, problem.inputs
-    sources = {
-        "start_state": ("end_inputs", inputs),
-        "stages": ("steady_stage", steady.stage.size),
-        "context": ("steady_context", steady.context.size),
-        "theta": ("steady_terms", steady.step.size1_in(4)),
-        "multipliers": ("steady_multipliers", steady.row_count),
-    }
-    zeros = {"plan": steady.signals.size, "planned_states": inputs, "feedback": inputs**2}
-    given = {name: ca.MX.sym(name, size) for name, size in sources.values()}
-    values = {own: given[name] for own, (name, _) in sources.items()}
-    values |= {name: ca.MX.zeros(size) for name, size in zeros.items()}
+def _solver(model: Linearised) -> Subroutine:
+    """The plan's own solver, on the steady problem."""
     effort = Assign(
-        iterations=ITERATIONS,
+        iterations_left=ITERATIONS,
         tolerance=TOLERANCE,
         gradient_tolerance=TOLERANCE * ECONOMY,
         row_tolerance=TOLERANCE**2,
-        contraction=1,
     )
-    shapes = {name: value.shape for name, value in values.items()}
-    found = procedure(
-        "steady", [effort, *optimise(model)], shapes, ["plan", "multipliers", "solved"]
-    ).call(values)
-    results = {
-        "found": found[NEW + "plan"],
-        "found_multipliers": found[NEW + "multipliers"],
-        "found_sound": found[NEW + "solved"],
+    return Subroutine(
+        "the steady state",
+        [effort, With(_hold_inputs, model.problem), *optimise(model), Unused("unconverged")],
+        start_state="end_inputs",
+        stages="steady_stage",
+        context="steady_context",
+        theta="steady_terms",
+        last_multipliers="steady_multipliers",
+        plan="found",
+        multipliers="found_multipliers",
+        solved="found_sound",
+    )
+
+
+def _hold_inputs(steady: Problem, last_multipliers: Expr) -> Results:
+    return {
+        "plan": ca.DM.zeros(steady.signals.size),
+        "planned_states": ca.DM.zeros(steady.inputs),
+        "feedback": ca.DM.zeros(steady.inputs**2),
+        "multipliers": last_multipliers,
+        "contraction": 1,
+        "iterations": 0,
+        "sweeps": 0,
     }
-    return function("steady_state", given, results)
 
 
 def _shadow_prices(

@@ -79,18 +79,24 @@ def scale_weights(
     """Only ratios matter, so the largest weight becomes 1 and the penalties keep their rank. So do
     the largest price and the largest target weight. `pull_weights` draw the inputs toward the
     steady state's."""
-    inputs, tracked = u_scaling[:, 1], ca.vertcat(y_scaling, derived_scaling)[:, 1]
-    weights, move_weights = stated_weights * tracked**2, stated_move_weights * inputs**2
+    inputs = u_scaling[:, 1]
+    tracked = ca.vertcat(y_scaling, derived_scaling)[:, 1]
+    weights = stated_weights * tracked**2
+    move_weights = stated_move_weights * inputs**2
+    cost_unit = largest(ca.vertcat(weights, move_weights))
+
     default = PULL * largest(weights)
     pull = ca.if_else(finite(stated_target_weights), stated_target_weights * inputs**2, default)
-    size, targeted = largest(ca.vertcat(weights, move_weights)), finite(stated_targets)
+    targeted = finite(stated_targets)
+
     prices = stated_prices * ca.vertcat(inputs, tracked)
     of_inputs, of_tracked = ca.vertsplit(prices, [0, inputs.numel(), prices.numel()])
     no_price_on_moves = ca.DM.zeros(inputs.numel())
     return {
-        "output_weights": weights / size,
-        "move_weights": ca.fmax(move_weights / size, SMALLEST_MOVE_WEIGHT),
-        "pull_weights": ca.logic_or(targeted, any_of(prices != 0)) * pull / size,
+        "cost_unit": cost_unit,
+        "output_weights": weights / cost_unit,
+        "move_weights": ca.fmax(move_weights / cost_unit, SMALLEST_MOVE_WEIGHT),
+        "pull_weights": ca.logic_or(targeted, any_of(prices != 0)) * pull / cost_unit,
         "prices": ca.vertcat(of_inputs, no_price_on_moves, of_tracked) / largest(prices),
         "targets": ca.if_else(targeted, scaled(stated_targets, u_scaling), 0),
         "target_weights": targeted * pull / largest(targeted * pull),

@@ -1,34 +1,14 @@
-"""Text for C files: CasADi's code, numbers, and users' names as strings or as identifiers."""
+"""Text for C files: numbers, and users' names as strings or as identifiers."""
 
 import math
 import re
 import textwrap
 from collections.abc import Sequence
 
-import casadi as ca
-
 from ..core.types import Array
 
-TAKEN = {"double", "float", "int", "math", "ptrdiff", "size", "stdio", "stdlib", "string", "wchar"}
-"""The C library has a NAME.h or a NAME_t for each."""
-
-
-def require_c_name(name: str) -> None:
-    if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,59}", name)):
-        raise ValueError(
-            f"{name!r} cannot be a name in C. Use up to 60 ASCII letters, digits and underscores, "
-            "with a letter first."
-        )
-    if name.lower() in TAKEN:
-        raise ValueError(f"{name!r} clashes with a name in the C library. Choose another.")
-
-
-def generated_code(functions: Sequence[ca.Function], prefix: str) -> str:
-    """Every symbol in it starts with `prefix`, or is a function's name."""
-    generator = ca.CodeGenerator(prefix, {"casadi_int": "int", "with_export": False})
-    for function in functions:
-        generator.add(function)
-    return str(generator.dump())
+CONSTANT_NAN = "#define casadi_nan (0.0 * INFINITY) /* NAN is no constant in some C libraries. */\n"
+"""CasADi's code and `number` both use this macro."""
 
 
 def numbers(values: Array) -> str:
@@ -43,7 +23,7 @@ def numbers(values: Array) -> str:
 def number(value: float) -> str:
     if math.isfinite(value):
         return repr(float(value))
-    return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
+    return "casadi_nan" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
 
 
 def string(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Compiling CasADi functions to shared libraries, in the background, into a bounded cache.
+"""Compiling C to shared libraries, in the background, into a bounded cache.
 
 Run as a script, this file is the compile job. The job outlives a short run, so that the next run
 finds the library.
@@ -8,6 +8,7 @@ import atexit
 import contextlib
 import functools
 import hashlib
+import json
 import os
 import platform
 import re
@@ -21,16 +22,22 @@ import threading
 import time
 import warnings
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-
-import casadi as ca
+from typing import Any, Generic, TypeVar
 
 # No fused or reordered arithmetic, and no processor-specific code: the library then gives the
 # interpreter's numbers bit for bit, and runs on any machine that shares the cache.
-FLAGS = ("-O2", "-ftree-vectorize", "-ffp-contract=off", "-fno-math-errno", "-fPIC", "-shared")
+EXACT = "-ffp-contract=off", "-fno-math-errno"
+# A rule is one long run of arithmetic, which -O2 takes twice as long over and makes no faster.
+# Only the loops over matrices gain from more.
+QUICK = "-O1", "-fstrict-aliasing", "-ftree-vectorize", "-fno-tree-slp-vectorize"
+FLAGS = (*EXACT, *QUICK, "-fPIC")
 CACHE_BYTES = 100_000_000
 JOB_SECONDS = 300
+STEPS_BETWEEN_POLLS = 64
+"""A run shorter than this is over before a compiler could help it."""
 DELAY_SECONDS = 0.3
 """A job waits this long, so that it takes no processor time from a short run."""
 SUFFIX = ".dll" if os.name == "nt" else ".so"
@@ -40,7 +47,9 @@ OUR_JOB_FOLDER = re.compile(r"mpcrbf_[0-9a-f]{32}\.building_\w+")
 
 _failed_compilers: set[tuple[str, ...]] = set()
 _slots, _starting = threading.Semaphore(4), threading.Lock()
-_libraries: weakref.WeakSet["Library"] = weakref.WeakSet()
+_libraries: weakref.WeakSet["Library[Any]"] = weakref.WeakSet()
+
+T = TypeVar("T")
 
 
 def compiler_command() -> tuple[str, ...]:
@@ -83,15 +92,14 @@ def _private_folder() -> Path:
     return folder
 
 
-class Library:
-    """Functions that are compiled together. `compiled` is None until the library is loaded."""
+class Library(Generic[T]):
+    """`sources` is called for the C files' text when it is first needed, and `opener` with the path
+    of the built library. `compiled` is what that returned, and None until then."""
 
-    def __init__(self, functions: Sequence[ca.Function]) -> None:
-        self.functions = tuple(functions)
-        self.compiled: tuple[ca.Function, ...] | None = None
-        self._source = "\n".join(function.serialize() for function in functions)
-        recipe = (self._source, FLAGS, ca.__version__, sys.platform, platform.machine())
-        self._key = hashlib.sha256(repr(recipe).encode()).hexdigest()[:32]
+    def __init__(self, sources: Callable[[], list[str]], opener: Callable[[str], T]) -> None:
+        self._sources = functools.cache(sources)
+        self._opener = opener
+        self.compiled: T | None = None
         self.forget_jobs()
         _libraries.add(self)
 
@@ -100,8 +108,8 @@ class Library:
         self._lost_jobs = 0
         self._due, self._launched = threading.Event(), threading.Event()
 
-    def load(self) -> tuple[ca.Function, ...] | None:
-        """The compiled functions, if compiling is on and the cache has them."""
+    def load(self) -> T | None:
+        """The opened library, if compiling is on and the cache has it."""
         if not compiler_command():
             return None
         if self.compiled is None:
@@ -109,12 +117,12 @@ class Library:
             # Loading a truncated library kills the process. One that is refused is built again.
             with contextlib.suppress(RuntimeError, OSError):
                 if _checksum_file(path).read_bytes() == _checksum(path):
-                    self.compiled = tuple(ca.external(f.name(), str(path)) for f in self.functions)
+                    self.compiled = self._opener(str(path))
                     path.touch()
         return self.compiled
 
-    def build(self, wait: bool) -> tuple[ca.Function, ...] | None:
-        """Start the compile job if it is needed, and return the functions once they are there."""
+    def build(self, wait: bool) -> T | None:
+        """Start the compile job if it is needed, and return the library once it is there."""
         if self.load() or not (command := compiler_command()):
             return self.load()
         if getattr(sys, "frozen", False):  # sys.executable is then the application, not Python
@@ -136,13 +144,18 @@ class Library:
             _give_up(command)
         return self.load()
 
-    def _build_here(self, command: tuple[str, ...]) -> tuple[ca.Function, ...] | None:
+    def _build_here(self, command: tuple[str, ...]) -> T | None:
         try:
-            _compile(self._path(), command, self._source)
+            _compile(self._path(), command, self._sources())
         except (OSError, subprocess.SubprocessError):
             _give_up(command)
         trim_cache(cache_folder())
         return self.load()
+
+    @functools.cached_property
+    def _key(self) -> str:
+        recipe = self._sources(), FLAGS, sys.platform, platform.machine()
+        return hashlib.sha256(repr(recipe).encode()).hexdigest()[:32]
 
     def _path(self) -> Path:
         return cache_folder() / f"mpcrbf_{self._key}{SUFFIX}"
@@ -155,10 +168,10 @@ class Library:
     def _run(self, command: tuple[str, ...], path: Path) -> None:
         self._due.wait(DELAY_SECONDS)
         with _slots, contextlib.suppress(OSError), tempfile.TemporaryFile() as source:
-            source.write(self._source.encode())
+            source.write(json.dumps(self._sources()).encode())
             source.seek(0)
             job = subprocess.Popen(
-                [sys.executable, "-P", __file__, str(path), *command],
+                [sys.executable, "-P", "-S", __file__, str(path), *command],
                 stdin=source,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -190,15 +203,18 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
-def _compile(path: Path, command: Sequence[str], source: str) -> None:
+def _compile(path: Path, command: Sequence[str], sources: Sequence[str]) -> None:
     """Build in a folder of its own and rename, so that racing or killed jobs do no harm."""
     with tempfile.TemporaryDirectory(prefix=f"{path.stem}.building_", dir=path.parent) as folder:
-        generator = ca.CodeGenerator("kernel.c")
-        for line in source.splitlines():
-            generator.add(ca.Function.deserialize(line))
-        generator.generate(folder + os.sep)
-        arguments = [*command, *FLAGS, "kernel.c", "-o", path.name, "-lm"]
-        _run_in_time(arguments, folder)
+
+        def compiled(number: int) -> str:
+            Path(folder, f"{number}.c").write_text(sources[number])
+            _run_in_time([*command, *FLAGS, "-c", f"{number}.c", "-o", f"{number}.o"], folder)
+            return f"{number}.o"
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            objects = list(pool.map(compiled, range(len(sources))))
+        _run_in_time([*command, "-shared", *objects, "-o", path.name, "-lm"], folder)
         built = Path(folder, path.name)
         _checksum_file(built).write_bytes(_checksum(built))
         built.replace(path)
@@ -240,5 +256,5 @@ def trim_cache(folder: Path, limit: int = CACHE_BYTES) -> None:
 if __name__ == "__main__":
     if hasattr(os, "nice"):
         os.nice(10)
-    _compile(Path(sys.argv[1]), sys.argv[2:], sys.stdin.read())
+    _compile(Path(sys.argv[1]), sys.argv[2:], json.load(sys.stdin))
     trim_cache(Path(sys.argv[1]).parent)

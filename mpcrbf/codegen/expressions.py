@@ -14,7 +14,7 @@ RIDGE = 1e-10
 
 
 def function(name: str, inputs: Mapping[str, Expr], outputs: Mapping[str, Expr]) -> ca.Function:
-    """A function with named, dense results, as `Kernels` binds them."""
+    """A function with named, dense results."""
     results = [
         v if isinstance(v, ca.MX) and v.is_dense() else ca.densify(v) for v in outputs.values()
     ]
@@ -75,6 +75,10 @@ def first_columns(matrix: Expr, count: int) -> Expr:
 
 def later_columns(matrix: Expr, skipped: int) -> Expr:
     return ca.horzsplit(matrix, [0, skipped, matrix.size2()])[1]
+
+
+def last_column(matrix: Expr) -> Expr:
+    return later_columns(matrix, matrix.size2() - 1)
 
 
 def least_squares(matrix: Expr, right: Expr) -> Expr:

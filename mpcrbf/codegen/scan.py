@@ -7,8 +7,7 @@ import casadi as ca
 import numpy as np
 
 from ..core.types import Array
-from .compiler import Library
-from .kernel import Kernel
+from .kernel import Kernel, library_of
 
 ROWS_PER_CALL = 128
 """Enough that Python's share of the time is small."""
@@ -26,11 +25,12 @@ def scan(
     for size in (ROWS_PER_CALL, 1):
         if total - done < size:
             continue
-        library = _repeated(step, size, len(rows))
-        compiled = library.build(wait=False) if size > 1 and total >= COMPILED_FROM_ROWS else None
+        code = _repeated(step, size, len(rows))
+        if size > 1 and total >= COMPILED_FROM_ROWS:
+            code = library_of(code).build(wait=False) or code
         blocks_in = [np.empty((size, *values.shape[1:])) for values in rows]
         blocks_out = [np.empty((size, result.shape[1])) for result in results]
-        kernel = Kernel((compiled or library.functions)[0], [carry, *blocks_in, *fixed], blocks_out)
+        kernel = Kernel(code, [carry, *blocks_in, *fixed], blocks_out)
         while total - done >= size:
             at = slice(done, done + size)
             for block, values in zip(blocks_in, rows, strict=True):
@@ -44,7 +44,7 @@ def scan(
 
 
 @functools.lru_cache(maxsize=64)
-def _repeated(step: ca.Function, size: int, varying: int) -> Library:
+def _repeated(step: ca.Function, size: int, varying: int) -> ca.Function:
     widths = [size if 0 < i <= varying else 1 for i in range(step.n_in())]
     inputs = [ca.MX.sym(f"i{i}", step.numel_in(i), width) for i, width in enumerate(widths)]
     carry, steps = inputs[0], []
@@ -52,4 +52,4 @@ def _repeated(step: ca.Function, size: int, varying: int) -> Library:
         steps.append(step.call([carry, *row, *inputs[varying + 1 :]]))
         carry = steps[-1][0]
     results = [ca.horzcat(*parts) for parts in zip(*steps, strict=True)]
-    return Library([ca.Function("scan", inputs, results)])
+    return ca.Function("scan", inputs, results)

@@ -1,8 +1,10 @@
-"""The statements from which `procedure` builds one CasADi function.
+"""The statements in which a step is written. Python can walk them, and they can become C.
 
 They read and write variables by name. A variable is a declared buffer, or else a local value that
-some earlier statement has written. The usual statement is a rule: a Python function whose
-parameters name what it reads, and whose result names what it writes.
+an earlier statement of the same part has written.
+
+The usual statement is a rule: a Python function whose parameters name what it reads, and whose
+result names what it writes.
 
     def integrate(integral, error):
         return {"integral": integral + error}
@@ -18,10 +20,11 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 from ..core.types import Expr
+from .buffers import Buffers
 
 Results: TypeAlias = Mapping[str, Expr]
 Rule: TypeAlias = Callable[..., Results]
-Statement: TypeAlias = "Rule | With | Along | Assign | When | While"
+Statement: TypeAlias = "Rule | With | Along | Assign | When | While | Part | Subroutine | Unused"
 """A CasADi function with named arguments and results counts as a rule."""
 Body: TypeAlias = Sequence[Statement]
 BACKWARD = True
@@ -106,3 +109,40 @@ class While:
 
     def __init__(self, flag: str, *body: Statement, most: int) -> None:
         vars(self).update(flag=flag, body=body, most=most)
+
+
+@dataclass(frozen=True, init=False)
+class Part:
+    """Statements that may read every declared buffer, but write only those of `buffers`. Their
+    locals are their own, and are shared only with statements of a part of the same name."""
+
+    name: str
+    owned: frozenset[str]
+    body: tuple[Any, ...]
+
+    def __init__(self, name: str, buffers: Sequence[Buffers], body: Body) -> None:
+        owned = frozenset(variable for each in buffers for variable in each.declarations)
+        vars(self).update(name=name, owned=owned, body=tuple(body))
+
+
+@dataclass(frozen=True, init=False)
+class Subroutine:
+    """Statements that see only what is passed, as `its_name="the caller's name"`, to read or to
+    write. So the same ones can work on a second set of variables."""
+
+    name: str
+    body: tuple[Any, ...]
+    passed: tuple[tuple[str, str], ...]
+
+    def __init__(self, name: str, body: Body, /, **passed: str) -> None:
+        vars(self).update(name=name, body=tuple(body), passed=tuple(passed.items()))
+
+
+@dataclass(frozen=True, init=False)
+class Unused:
+    """Says that these locals are written and not read on purpose, which is otherwise an error."""
+
+    names: tuple[str, ...]
+
+    def __init__(self, *names: str) -> None:
+        vars(self).update(names=names)

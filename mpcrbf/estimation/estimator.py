@@ -7,8 +7,8 @@ import numpy as np
 
 from ..codegen.buffers import Buffers, Scalar, parameter, scratch, state
 from ..codegen.expressions import scaled
-from ..codegen.kernel import Kernels
-from ..codegen.statements import Body
+from ..codegen.procedures import Procedures
+from ..codegen.statements import Body, Part
 from ..core.controller import Trace
 from ..core.scaling import SignalGroup
 from ..core.system import System
@@ -62,6 +62,10 @@ class EstimatorReport(Buffers):
     """Scaled: the outputs, and what the unmeasured disturbance adds to them within 20 steps."""
     surprised: Array = state("outputs")
     """1 where the last innovations are far beyond what the model and its noise explain."""
+    informed: Scalar = scratch()
+    """1 if the law has enough to act on."""
+    held: Array = scratch("inputs")
+    """The inputs to keep while it cannot act."""
 
 
 class Estimator(ABC):
@@ -82,7 +86,7 @@ class Estimator(ABC):
         sample.d_scaling[:] = disturbances.centre, disturbances.spread
         sample.u[:], sample.d[:] = inputs.centre, disturbances.centre
         sample.setpoint[:] = np.nan
-        self.sample, self.report = sample, EstimatorReport(outputs=len(outputs))
+        self.sample, self.report = sample, EstimatorReport(inputs=len(inputs), outputs=len(outputs))
         self.buffers: list[Buffers] = [sample, self.report]
 
     @abstractmethod
@@ -91,8 +95,7 @@ class Estimator(ABC):
 
     @abstractmethod
     def update(self) -> Body:
-        """Take in the sample. Write `informed`, 1 if the law has enough to act on, and `held`, the
-        inputs to keep while it cannot act."""
+        """Take in the sample, and write the `report`."""
 
     @abstractmethod
     def rejected_outputs(self) -> list[str]:
@@ -102,9 +105,13 @@ class Estimator(ABC):
         """After a step on which no move could be computed."""
         return ()
 
-    def on_its_own(self) -> Kernels:
+    def as_part(self, body: Body) -> Part:
+        """Its statements, which may write only its own buffers."""
+        return Part("the estimator", self.buffers, body)
+
+    def on_its_own(self) -> Procedures:
         """`reset` and `update`, for use outside a controller."""
-        return Kernels(self.buffers, reset=self.reset(), update=self.update())
+        return Procedures(self.buffers, reset=self.reset(), update=self.update())
 
     def signal_memory(self) -> list[Array]:
         """See `Controller.signal_memory`."""

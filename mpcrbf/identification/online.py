@@ -25,7 +25,7 @@ class OnlineLearner:
 
     def __init__(self, model: Model) -> None:
         self._estimator = AdaptiveFilter(dynamics_of(model).adaptable())
-        self._kernels = self._estimator.on_its_own()
+        self._procedures = self._estimator.on_its_own()
         self._trained, self._depth = model, model.dynamics.narx.window.depth
         self._stream = StreamBuffers()
         self._stream.blind_steps.value = self._depth
@@ -56,13 +56,13 @@ class OnlineLearner:
             keep_plausible(estimator.sample.d, d, estimator.disturbances)
         if stream.started.value:
             estimator.sample.learn.value = stream.blind_steps.value <= 0
-            self._kernels["update"].run()
+            self._procedures["update"].run()
             stream.blind_steps.value -= 1
         elif plausible(estimator.outputs.scale(estimator.sample.y)).all():
-            self._kernels["reset"].run()
+            self._procedures["reset"].run()
             stream.started.value = 1
         self._take_drivers(u, d)
-        self._kernels.poll()
+        self._procedures.poll()
         used = (estimator.history.rejected_in_a_row == 0) & bool(stream.started.value)
         return np.where(used, estimator.history.innovation * estimator.outputs.spread, np.nan)
 

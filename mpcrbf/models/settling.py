@@ -5,12 +5,11 @@ import functools
 import casadi as ca
 
 from ..codegen.expressions import function, least_squares
-from ..codegen.procedure import NEW, procedure
-from ..codegen.statements import Assign, Results, While, With, on_matrices
 from ..core.types import Expr
 from .plant_equations import PlantEquations
 
-MOST_STEPS, MOST_HALVINGS = 100, 30
+MOST_STEPS, MOST_HALVINGS = (10, 10), (5, 6)
+"""As factors: 100 and 30."""
 SETTLED, GOOD_ENOUGH = 1e-13, 1e-9
 """Of the scaled imbalance: where the search stops, and what will do if it stalls."""
 
@@ -24,27 +23,39 @@ def settling(equations: PlantEquations, dt: float, scale: tuple[float, ...]) -> 
     imbalance = ca.Function("imbalance", [x, u, p], [change])
     slope = ca.Function("slope", [x, u, p], [ca.jacobian(change, x) @ ca.diag(size)])
 
-    search = While("shortening", With(_try, imbalance), most=MOST_HALVINGS)
-    newton = While("improving", With(_direction, imbalance, slope, scale), search, most=MOST_STEPS)
-    shapes = {"x": x.shape, "u": u.shape, "p": p.shape}
-    solve = procedure("newton", [Assign(improving=1), newton], shapes, ["x"])
-    given = {name: ca.MX.sym(name, *shape) for name, shape in shapes.items()}
-    steady = solve.call(given)[NEW + "x"]
-    found = ca.norm_2(imbalance(steady, given["u"], given["p"])) < GOOD_ENOUGH
+    given = {"x": ca.MX.sym("x", x.shape), "u": ca.MX.sym("u", u.shape), "p": ca.MX.sym("p", p.shape)}
+    x, u, p = given.values()
+    move, to_beat = ca.MX.sym("move", x.shape), ca.MX.sym("to_beat")
+
+    # A line search, which halves the move until it lowers the imbalance.
+    better = ca.norm_2(imbalance(x + move, u, p)) < to_beat
+    trial = [1 - better, ca.if_else(better, x + move, x), move / 2]
+    search = _repeated([x, move], trial, [u, p, to_beat], MOST_HALVINGS)
+
+    residual = imbalance(x, u, p)
+    direction = -least_squares(slope(x, u, p), residual) * size
+    unsettled = ca.norm_2(residual) >= SETTLED
+    stalled, nearer, _ = search(unsettled, x, direction, u, p, ca.norm_2(residual))
+    newton = _repeated([x], [unsettled * (1 - stalled), nearer], [u, p], MOST_STEPS)
+
+    steady = newton(1, x, u, p)[1]
+    found = ca.norm_2(imbalance(steady, u, p)) < GOOD_ENOUGH
     return function("settling", given, {"steady": steady, "found": found})
 
 
-@on_matrices
-def _direction(
-    imbalance: ca.Function, slope: ca.Function, scale: tuple[float, ...], x: Expr, u: Expr, p: Expr
-) -> Results:
-    residual = imbalance(x, u, p)
-    size, move = ca.norm_2(residual), -least_squares(slope(x, u, p), residual) * ca.DM(scale)
-    return {"move": move, "size": size, "shortening": size >= SETTLED, "improving": 0}
+def _repeated(
+    values: list[Expr], after: list[Expr], fixed: list[Expr], most: tuple[int, ...]
+) -> ca.Function:
+    """(going, *values, *fixed) -> (going, *values), once `going` is 0 or the passes have run out.
 
-
-@on_matrices
-def _try(imbalance: ca.Function, x: Expr, u: Expr, p: Expr, move: Expr, size: Expr) -> Results:
-    better = ca.norm_2(imbalance(x + move, u, p)) < size
-    x = ca.if_else(better, x + move, x)
-    return {"x": x, "move": move / 2, "shortening": 1 - better, "improving": better}
+    `after` is what one pass makes of `going` and the values. CasADi has no loop that ends early, so
+    the passes are in groups, and a group that is not needed is skipped whole.
+    """
+    arguments = [*values, *fixed]
+    done = ca.Function("done", arguments, [ca.MX(0), *values])
+    for passes in most:
+        one_more = ca.Function.if_else("either", ca.Function("group", arguments, after), done)
+        after = [1, *values]
+        for _ in range(passes):
+            after = one_more.call([*after, *fixed])
+    return ca.Function.if_else("repeated", ca.Function("all", arguments, after), done)

@@ -5,6 +5,7 @@ friction, and where they turn stiff. Those samples take fixed steps, or else the
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,9 +13,8 @@ from dataclasses import dataclass, replace
 import casadi as ca
 import numpy as np
 
-from ..codegen.buffers import Buffers, scratch
-from ..codegen.expressions import function
-from ..codegen.kernel import Kernel, Kernels, evaluate
+from ..codegen.compiler import STEPS_BETWEEN_POLLS
+from ..codegen.kernel import Kernel, evaluate, library_of
 from ..core.interrupts import reraise_interrupt
 from ..core.plant import PlantError, Stepper
 from ..core.types import Array
@@ -31,13 +31,6 @@ BLOWN_UP = 1e4
 """How many times over a scaled state must grow within one sample."""
 
 
-class TransitionBuffers(Buffers):
-    x: Array = scratch("states")
-    u: Array = scratch("inputs")
-    p: Array = scratch("parameters")
-    y: Array = scratch("outputs")
-
-
 @dataclass(frozen=True)
 class Integration:
     """States are divided by `scale`, so that one tolerance suits any units."""
@@ -52,24 +45,23 @@ class Integration:
 
 def stepper(integration: Integration, state_names: Sequence[str]) -> Stepper:
     code = _transition(integration)
-    sizes = *map(code.size1_in, range(3)), code.size1_out(1)
-    buffers = TransitionBuffers(
-        **dict(zip(("states", "inputs", "parameters", "outputs"), sizes, strict=True))
-    )
-    kernels = Kernels([buffers], transition=[code])
-    transition = kernels["transition"]
-    state, inputs, parameters, y = buffers.x, buffers.u, buffers.p, buffers.y
+    library = library_of(code)
+    state, inputs, parameters = (np.zeros(code.size1_in(i)) for i in range(3))
+    after, y = (np.zeros(code.size1_out(i)) for i in range(2))
+    compiled = library.load()
+    transition = Kernel(compiled or code, [state, inputs, parameters], [after, y])
+    interpreted_steps = itertools.count(1)
 
     def step(x: Array, u: Array, p: Array) -> tuple[Array, Array]:
-        if x is not state:
-            state[:] = x
-        inputs[:], parameters[:] = u, p
-        if not kernels.compiled:
-            kernels.poll()
+        nonlocal compiled
+        state[:], inputs[:], parameters[:] = x, u, p
+        due = compiled is None and next(interpreted_steps) % STEPS_BETWEEN_POLLS == 0
+        if due and (compiled := library.build(wait=False)):
+            transition.use(compiled)
         if not _succeeds(transition, y):
-            state[:] = _hard_sample(integration, state_names, state, inputs, parameters)
-            y[:] = evaluate(integration.equations.output, state, parameters)[0]
-        return state, y
+            after[:] = _hard_sample(integration, state_names, state, inputs, parameters)
+            y[:] = evaluate(integration.equations.output, after, parameters)[0]
+        return after, y
 
     return step
 
@@ -140,8 +132,8 @@ def _transition(integration: Integration) -> ca.Function:
         ode = {"x": z, "p": ca.vertcat(held, fixed), "ode": rate(z * size, held, fixed) / size}
         integrate = ca.integrator("integrate", method, ode, 0, share * integration.dt, options)
         after = integrate(x0=after / size, p=ca.vertcat(u, p))["xf"] * size
-    results = {"x": after, "y": equations.output(after, p)}
-    return function("integrate", {"x": x, "u": u, "p": p}, results)
+    results = ca.densify(after), ca.densify(equations.output(after, p))
+    return ca.Function("transition", [x, u, p], results)
 
 
 @functools.lru_cache(maxsize=64)

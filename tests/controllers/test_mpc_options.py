@@ -94,14 +94,14 @@ def test_a_terminal_weight_matches_the_closed_form(linear_plant):
 
 def test_settings_change_in_mid_run_and_a_refused_change_changes_nothing(cstr_model):
     mpc = one_run(CoolantCSTR(), MPC(cstr_model), {"CA": 0.11}, 5).controller
-    kernels = mpc._supervisor.kernels
+    procedures = mpc._supervisor.procedures
     mpc.adjust(limits={"qc": (90, 100)})
     mpc.adjust(limits={"CA": (None, 0.2)})
     for bad in ({"horizon": 5}, {"limits": {}, "weights": {"CA": -1}}):
         with pytest.raises(ValueError, match=r"horizon|at least 0"):
             mpc.adjust(**bad)
     assert mpc.step([0.11], {"CA": 0.11})[0] <= 100
-    assert mpc._supervisor.kernels is kernels
+    assert mpc._supervisor.procedures is procedures
 
 
 @pytest.mark.parametrize(("start", "setpoint"), [(435.9295322, 0.49), (470, 0.41)])

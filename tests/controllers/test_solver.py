@@ -71,7 +71,7 @@ def test_the_sweep_for_large_models_gives_the_same_plan(linear_plant, monkeypatc
 
 
 def test_running_out_of_iterations_is_reported_and_keeps_the_limits(monkeypatch, rebuilt):
-    monkeypatch.setattr(law, "_effort", Assign(iterations=1, gradient_tolerance=1e-3))
+    monkeypatch.setattr(law, "_effort", Assign(iterations_left=1, gradient_tolerance=1e-3))
     mpc = MPC(CoolantCSTR(), rate_limits={"qc": 4}, patience=1)
     run = Scenario(CoolantCSTR(), {"mpc": mpc}, {"CA": 0.13}, 6).run()["mpc"]
     assert run.statuses[0].unconverged

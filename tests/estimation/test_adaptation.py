@@ -5,7 +5,7 @@ import pytest
 
 from mpcrbf import load_model
 from mpcrbf.codegen.buffers import Buffers, state
-from mpcrbf.codegen.kernel import Kernels
+from mpcrbf.codegen.procedures import Procedures
 from mpcrbf.codegen.statements import Assign
 from mpcrbf.estimation.adaptation import AdaptiveFilter
 from mpcrbf.estimation.weight_learner import FIRST_SHARE, PLANT_CHANGE, correct, learner_buffers
@@ -18,11 +18,11 @@ def innovations_and_gradients(dynamics, u, y, change):
     adaptable = dynamics.adaptable()
     estimator, rows = AdaptiveFilter(adaptable), []
     estimator.sample.y[:], estimator.sample.u[:] = y[0], u[0]
-    kernels, estimator.sample.at_rest.value = estimator.on_its_own(), 1
-    kernels["reset"].run()
+    procedures, estimator.sample.at_rest.value = estimator.on_its_own(), 1
+    procedures["reset"].run()
     adaptable.views(estimator.numbers.theta)[0][:] += change
     for estimator.sample.u[:], estimator.sample.y[:] in zip(u[1:], y[1:], strict=True):
-        kernels["update"].run()
+        procedures["update"].run()
         rows.append((estimator.history.innovation.copy(), estimator.adaptation.gradient.copy()))
     return map(np.array, zip(*rows, strict=True))
 
@@ -62,7 +62,7 @@ def test_the_recursion_gives_the_batch_least_squares_weights():
     y, variance = x @ [0.02, -0.01, 0.03] + rng.normal(0, 0.01, 60), 0.02**2
     learner = learner_buffers(own.weights[None], np.eye(3)[None], np.ones(1))
     body = [Assign(learning=1, innovation_variance=variance), *correct(with_spares=False)]
-    update, weights = Kernels([own, learner], update=body)["update"], own.weights
+    update, weights = Procedures([own, learner], update=body)["update"], own.weights
     for row, target in zip(x, y, strict=True):
         own.psi[:], own.innovation.value = row, target - row @ weights
         update.run()

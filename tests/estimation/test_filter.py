@@ -88,14 +88,14 @@ def test_along_a_record_it_is_the_textbook_filter(system):
 def test_in_a_controller_it_is_the_textbook_filter_and_settles_on_riccatis_solution(system):
     fitted = replace(system, noise=replace(NOISE, drift=NOISE.drift / QUIET_SHARE))
     estimator, (u, y) = KalmanFilter(fitted), record(system, 400)
-    kernels = estimator.on_its_own()
-    kernels["reset"].run()
+    procedures = estimator.on_its_own()
+    procedures["reset"].run()
     estimator.state.covariance[:] = np.eye(4)[np.tril_indices(4)]
     reference = Textbook(system, np.zeros(4), np.eye(4))
     for k in range(len(y)):
         estimator.sample.u[:] = system.inputs.unscale(u[k])
         estimator.sample.y[:] = system.outputs.unscale(y[k])
-        kernels["update"].run()
+        procedures["update"].run()
         reference.predict(u[k])
         reference.correct(y[k])
         assert_same(estimator.state, reference)

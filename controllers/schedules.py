@@ -18,7 +18,7 @@ from .settings import Settings
 from .stated_limits import StatedLimits
 
 
-class OrderBuffers(Buffers):
+class ScheduleBuffers(Buffers):
     """In the signals' own units. A row is for the present move, or for the sample after it."""
 
     setpoints: Array = parameter("steps", "tracked")
@@ -33,13 +33,13 @@ class OrderBuffers(Buffers):
     derived_scaling: Array = parameter(2, "derived")
 
 
-class Orders:
+class Schedules:
     """Checks what users give, and writes the tables. The last value of a sequence holds on."""
 
     def __init__(self, estimator: Estimator, derived: SignalGroup, steps: int, soft: bool) -> None:
         self._inputs, self._disturbances = estimator.inputs, estimator.disturbances.names
         self.tracked, self._keeps_output_limits = estimator.outputs.names + derived.names, soft
-        self.buffers = own = OrderBuffers(
+        self.buffers = own = ScheduleBuffers(
             steps=steps,
             tracked=len(self.tracked),
             signals=len(self._inputs) + len(self.tracked),

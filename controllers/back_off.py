@@ -72,7 +72,8 @@ class BackOff:
 
     def statements(self, planned_moves: With) -> Body:
         """`planned_moves` writes `moves`: scaled, with a column for each of the `steps`."""
-        equations, outputs = self._estimator.system.equations, len(self._estimator.outputs)
+        equations = self._estimator.system.equations
+        outputs = len(self._estimator.outputs)
         carried: dict[str, str | int] = {
             "ahead": "filter_state",
             "margin": outputs,
@@ -139,14 +140,10 @@ def _stage(
 ) -> Results:
     """One step of the forecast, and the margin there. It is never less than the one before."""
     past = history_packing(equations.outputs).split(sensor_history)
-    sensor, x = (
-        noise_packing(equations).split(noise).sensor,
-        filter_packing(equations).split(ahead).x,
-    )
-    drivers, steps_ahead = (
-        ca.vertcat(x[-equations.inputs :] + moves, scaled(d, d_scaling)),
-        steps_ahead + 1,
-    )
+    sensor = noise_packing(equations).split(noise).sensor
+    x = filter_packing(equations).split(ahead).x
+    drivers = ca.vertcat(x[-equations.inputs :] + moves, scaled(d, d_scaling))
+    steps_ahead = steps_ahead + 1
     after, y, variance, _ = forecast_step(equations)(ahead, drivers, theta, noise)
     variance = positive(variance) + steps_ahead**2 * weight_variance
     # The calibration comes from step tests, so it counts in full only while the output moves.

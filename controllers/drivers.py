@@ -62,7 +62,8 @@ class _Signals:
 def _applied(u: _Signals) -> tuple[Expr, Expr]:
     """Which are possible, and which are believed. One far outside its range waits for the next to
     confirm it, since a readback may drop to zero for a sample."""
-    low, high = ca.fmin(u.low, u.believed), ca.fmax(u.high, u.believed)
+    low = ca.fmin(u.low, u.believed)
+    high = ca.fmax(u.high, u.believed)
     possible = within_reach(u.read, u.centre, u.spread, low, high) + (u.read == u.believed) > 0
 
     def far(value: Expr) -> Expr:
@@ -98,7 +99,9 @@ def check_drivers(
     doubtful_steps: Expr,
 ) -> Results:
     """Writes the values that it believes into the sample. Any other leaves the last one there."""
-    inputs, size, last = u.numel(), read.numel(), ca.vertcat(u, d)
+    inputs = u.numel()
+    size = read.numel()
+    last = ca.vertcat(u, d)
     read = ca.vertcat(ca.if_else(applied_given, read[:inputs], u), read[inputs:size, 0])
     first_d = ca.repmat(inputs_unknown + awaiting_disturbances, size - inputs, 1)
     table = ca.horzcat(
@@ -112,7 +115,8 @@ def check_drivers(
     possible, good = map(ca.vcat, zip(_applied(own_u), _disturbances(own_d), strict=True))
     # An input that is out of service still follows `applied`, and a disturbance does not.
     taken = good * ca.vertcat(ca.DM.ones(inputs), 1 - idle[inputs:size, 0])
-    believed, rejected = ca.if_else(taken, read, last), (1 - good) * (1 - idle)
+    believed = ca.if_else(taken, read, last)
+    rejected = (1 - good) * (1 - idle)
     return {
         "u": believed[:inputs],
         "d": believed[inputs:size, 0],

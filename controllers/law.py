@@ -4,11 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from mpcrbf.codegen.buffers import Buffers, Role, Scalar, parameter, scratch, state
+from mpcrbf.codegen.program import Program
 from mpcrbf.codegen.statements import Body, Part
 from mpcrbf.core.controller import Trace
 from mpcrbf.core.derived import Derived
 from mpcrbf.core.types import Array
 from mpcrbf.estimation.estimator import Estimator
+
+PART = "the law"
 
 
 class Decision(Buffers):
@@ -66,7 +69,16 @@ class Law(ABC):
 
     def as_part(self, body: Body) -> Part:
         """Its statements, which may write only its own buffers."""
-        return Part("the law", self.buffers, body)
+        return Part(PART, self.buffers, body)
+
+    def require_move(self, program: Program) -> None:
+        """Without one, the input would be held for ever, and the status would be ok."""
+        writers = program.wiring[program.declared["wanted"]].writers
+        if not (self.has_fallback or any(part == PART for part, _ in writers)):
+            raise ValueError(
+                f"{type(self).__name__} never writes 'wanted'. Have a rule of `decide` return the "
+                "next inputs under that name."
+            )
 
     def check_start(self, y: Array, u: Array) -> None:  # noqa: B027
         """Raise a ValueError if the law cannot work at this steady point."""

@@ -31,7 +31,7 @@ class LimitBuffers(Buffers):
     rate_limits: Array = scratch(2, "inputs")
     zones: Array = scratch(2, "tracked")
     """Of the outputs and derived signals."""
-    unwatched: Array = scratch("tracked")
+    unmeasured: Array = scratch("tracked")
     """1 for an output that is out of service, or a signal derived from one."""
     move: Array = scratch("inputs")
 
@@ -48,17 +48,18 @@ def limits_in_force(
     idle: Expr,
     out_of_service: Expr,
 ) -> Results:
-    inputs, (low, high) = start_inputs.numel(), ca.horzsplit(default_range)
+    inputs = start_inputs.numel()
+    low, high = ca.horzsplit(default_range)
     usual = ca.horzcat(ca.fmin(low, start_inputs), ca.fmax(high, start_inputs))
-    unwatched = ca.vertcat(out_of_service, ca.DM(derived.reads_outputs) @ out_of_service > 0)
+    unmeasured = ca.vertcat(out_of_service, ca.DM(derived.reads_outputs) @ out_of_service > 0)
     stated = ca.horzcat(lows[:, 0], highs[:, 0])
     return {
         "usual_range": usual,
         "earlier_limits": input_limits,
         "input_limits": in_force(with_defaults(stated[:inputs, :], usual), idle[:inputs]),
         "rate_limits": ca.if_else(ca.repmat(idle[:inputs], 1, 2), 0, stated_rates),
-        "zones": in_force(stated[inputs:, :], unwatched),
-        "unwatched": unwatched,
+        "zones": in_force(stated[inputs:, :], unmeasured),
+        "unmeasured": unmeasured,
         "setpoint": ca.if_else(out_of_service, np.nan, setpoints[: out_of_service.numel(), 0]),
     }
 
@@ -94,8 +95,10 @@ def _clip(wanted: Expr, u: Expr, input_limits: Expr, rate_limits: Expr) -> Resul
 def _excess(derived: Derived, u: Expr, d: Expr, zones: Expr, derived_scaling: Expr) -> Expr:
     """How far each hard derived signal is above its limits, or if negative, below them. Where it
     has a limit and no value, as in 0 / 0, that counts as above."""
-    outputs, (_, spread) = zones.size1() - len(derived), ca.horzsplit(derived_scaling)
-    (low, high), value = ca.horzsplit(zones[outputs:, :]), derived.function(u, 0, d)
+    outputs = zones.size1() - len(derived)
+    _, spread = ca.horzsplit(derived_scaling)
+    low, high = ca.horzsplit(zones[outputs:, :])
+    value = derived.function(u, 0, d)
     slack = NO_ROOM * spread * (high - low < NO_ROOM * spread)
     excess = ca.if_else(value > high + slack, value - high, 0)
     excess -= ca.if_else(value < low - slack, low - value, 0)

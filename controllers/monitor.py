@@ -1,8 +1,8 @@
-"""Watching how control is going: inputs at or past their limits, and a model that loses the plant.
+"""How control is going: inputs at or past their limits, and a model that loses the plant.
 
 A model is at fault when an output strays from its setpoint, and either
 
-- keeps surprising the filter, as in a limit cycle. A load step surprises it only briefly; or
+- keeps giving large innovations, as in a limit cycle. A load step gives them only briefly; or
 - has gone the wrong way while an input is at a limit, and the model can explain that only by a
   load, as when a gain has the wrong sign.
 """
@@ -25,11 +25,11 @@ STRAYED, STRAYED_FROM_REST = 0.25, 1.0
 """How far an error has grown from its least. From the setpoint itself, a load is likelier."""
 READBACK_ERROR = 0.01
 """An applied input that is past a limit by less is only a noisy reading of one that is at it."""
-SURPRISE_RATE, SURPRISE_RAISES, SURPRISE_CLEARS = 0.01, 0.3, 0.1
-"""Of the running share of steps that are surprising and astray. It takes 36 in a row to
+SHARE_RATE, SHARE_RAISES, SHARE_CLEARS = 0.01, 0.3, 0.1
+"""Of the running share of steps that are mispredicted and astray. It takes 36 in a row to
 raise the flag."""
-SURPRISE_STEPS = 8
-"""The filter absorbs a surprise within a few steps, so each counts for this many."""
+INNOVATION_STEPS = 8
+"""The filter absorbs a large innovation within a few steps, so each counts for this many."""
 LASTING_STEPS = 20
 """Past the dead time."""
 RECOVERING = 0.9
@@ -47,10 +47,10 @@ class Course:
     peak_error: Expr
     """The load when the error was least, and the largest error since."""
     steps_astray: Expr
-    surprise_lasts: Expr
-    """For how many more steps the last surprise counts."""
-    surprise_share: Expr
-    surprising: Expr
+    innovation_lasts: Expr
+    """For how many more steps the last large innovation counts."""
+    mispredicted_share: Expr
+    mispredicting: Expr
 
 
 class MonitorBuffers(Buffers):
@@ -68,7 +68,8 @@ def monitor_buffers(estimator: Estimator, derived: int) -> MonitorBuffers:
 
 
 def reset(outside_limits: Expr, saturated: Expr, mismatch: Expr) -> Results:
-    packing, none = Packing.alike(Course, mismatch.numel()), ca.DM.zeros(mismatch.shape)
+    packing = Packing.alike(Course, mismatch.numel())
+    none = ca.DM.zeros(mismatch.shape)
     return {
         "course": packing.pack(**dict.fromkeys(packing.names, none) | {"setpoint": none + np.nan}),
         "outside_limits": ca.DM.zeros(outside_limits.shape),
@@ -82,7 +83,7 @@ def update(
     setpoint: Expr,
     estimate: Expr,
     load: Expr,
-    surprised: Expr,
+    large_innovation: Expr,
     u: Expr,
     move: Expr,
     uncoupled: Expr,
@@ -93,15 +94,15 @@ def update(
     dead_time: Expr,
 ) -> Results:
     """The findings, once the step's move is known."""
-    packing, setpoint = Packing.alike(Course, estimate.numel()), scaled(setpoint, y_scaling)
+    packing = Packing.alike(Course, estimate.numel())
+    setpoint = scaled(setpoint, y_scaling)
     past = packing.split(course)
 
-    (low, high), slack = ca.horzsplit(input_limits), READBACK_ERROR * u_scaling[:, 1]
+    low, high = ca.horzsplit(input_limits)
+    slack = READBACK_ERROR * u_scaling[:, 1]
     # The last input kept the limits of its own time, which may have been wider.
-    under, over = (
-        u + slack < ca.fmin(low, earlier_limits[:, 0]),
-        u - slack > ca.fmax(high, earlier_limits[:, 1]),
-    )
+    under = u + slack < ca.fmin(low, earlier_limits[:, 0])
+    over = u - slack > ca.fmax(high, earlier_limits[:, 1])
     outside = under + over + (move < low) + (move > high) > 0
     at_limit = ca.logic_or(move <= low + 1e-4 * slack, move >= high - 1e-4 * slack)
 
@@ -115,10 +116,10 @@ def update(
     astray = (error > allowed + too_far) * (error > RECOVERING * peak_error) * unexplained
     steps_astray = ca.if_else(astray * ca.mmax(at_limit), past.steps_astray + 1, 0)
 
-    lasts = ca.if_else(surprised, SURPRISE_STEPS, past.surprise_lasts - 1)
+    lasts = ca.if_else(large_innovation, INNOVATION_STEPS, past.innovation_lasts - 1)
     evidence = (lasts > 0) * (error > allowed + STRAYED)
-    share = past.surprise_share + SURPRISE_RATE * (evidence - past.surprise_share)
-    surprising = share > ca.if_else(past.surprising, SURPRISE_CLEARS, SURPRISE_RAISES)
+    share = past.mispredicted_share + SHARE_RATE * (evidence - past.mispredicted_share)
+    mispredicting = share > ca.if_else(past.mispredicting, SHARE_CLEARS, SHARE_RAISES)
 
     course = packing.pack(
         setpoint=setpoint,
@@ -126,13 +127,13 @@ def update(
         load_then=load_then,
         peak_error=peak_error,
         steps_astray=steps_astray,
-        surprise_lasts=lasts,
-        surprise_share=share,
-        surprising=surprising,
+        innovation_lasts=lasts,
+        mispredicted_share=share,
+        mispredicting=mispredicting,
     )
     return {
         "outside_limits": ca.vertcat(outside, uncoupled),
         "saturated": at_limit * ca.mmax(error > SHORT_OF_SETPOINT),
-        "mismatch": ca.logic_or(surprising, steps_astray > dead_time + LASTING_STEPS),
+        "mismatch": ca.logic_or(mispredicting, steps_astray > dead_time + LASTING_STEPS),
         "course": course,
     }

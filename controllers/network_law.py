@@ -71,7 +71,8 @@ class NetworkLaw(Law):
     def __init__(self, estimator: Estimator, policy: Policy, response: float, trim: float) -> None:
         super().__init__(estimator)
         numbers = np.concatenate([array.ravel() for array in policy.numbers])
-        outputs, signals = len(estimator.outputs), len(estimator.outputs) + len(estimator.inputs)
+        outputs = len(estimator.outputs)
+        signals = len(estimator.outputs) + len(estimator.inputs)
         own = NetworkBuffers(
             numbers=len(numbers), outputs=outputs, signals=signals, lags=policy.lags
         )

@@ -15,6 +15,9 @@ from mpcrbf.models.dynamics import Dynamics
 
 LARGEST_STABLE_POLE = 1.002
 """A fitted integrator's pole may land just outside the unit circle."""
+RESPONSE_STEPS = 200
+WRONG_WAY = 0.02
+"""Of a response's size. A smaller dip is within a fitted model's error."""
 LARGEST_DENSE, UNKNOWNS_AT_ONCE = 50, 20_000
 
 
@@ -107,3 +110,8 @@ def joint_response(steps: Array) -> Array:
     final = np.linalg.svd(steps[-1], full_matrices=False)
     determinants = np.linalg.det(steps @ (final.U @ final.Vh).T)
     return np.asarray(np.sign(determinants) * np.abs(determinants) ** (1 / steps.shape[1]))
+
+
+def has_inverse_response(steps: Array, size: float) -> bool:
+    """Whether a matrix of step responses first goes the wrong way, by a clear share of `size`."""
+    return bool(joint_response(steps).min() < -WRONG_WAY * size)

@@ -58,7 +58,8 @@ class Predictive(Supervised[P, L]):
         return dynamics_of(self.subject)
 
     def _new_filter(self, settings: P) -> KalmanFilter:
-        dynamics, stated = self._dynamics, settings.uncertainty or Uncertainty()
+        dynamics = self._dynamics
+        stated = settings.uncertainty or Uncertainty()
         # True equations have nothing to learn, so an oracle can take a learner's settings.
         if (scaling := dynamics.true_state_scaling) is not None:
             return Oracle(stated.applied_to(dynamics.system, dynamics), scaling)

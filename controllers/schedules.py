@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mpcrbf.codegen.buffers import Buffers, parameter
-from mpcrbf.core.checks import by_name, position, vector
+from mpcrbf.core.checks import by_name, is_interval, position, vector
 from mpcrbf.core.controller import Setpoint, StepLimits
 from mpcrbf.core.labels import floats, in_order
 from mpcrbf.core.scaling import SignalGroup
@@ -38,7 +38,8 @@ class Schedules:
 
     def __init__(self, estimator: Estimator, derived: SignalGroup, steps: int, soft: bool) -> None:
         self._inputs, self._disturbances = estimator.inputs, estimator.disturbances.names
-        self.tracked, self._keeps_output_limits = estimator.outputs.names + derived.names, soft
+        self.tracked = estimator.outputs.names + derived.names
+        self._keeps_output_limits = soft
         self.buffers = own = ScheduleBuffers(
             steps=steps,
             tracked=len(self.tracked),
@@ -52,7 +53,8 @@ class Schedules:
         self._known, self._forecasting = set(self.tracked), False
 
     def configure(self, settings: Settings) -> None:
-        stated, own = StatedLimits.of(settings, self._inputs, self.tracked), self.buffers
+        stated = StatedLimits.of(settings, self._inputs, self.tracked)
+        own = self.buffers
         self._require_kept(settings.limits or ())
         self._stated = np.hstack([np.where(stated.defaults, np.nan, stated.inputs), stated.zones])
         own.default_range[:], own.stated_rates[:] = stated.inputs, stated.rates
@@ -93,7 +95,7 @@ class Schedules:
                 low, high = np.where(
                     np.isnan([low, high]), own.default_range[:, at, None], [low, high]
                 )
-            if not ((low <= high) & (low < np.inf) & (high > -np.inf)).all():
+            if not is_interval(low, high).all():
                 raise ValueError(
                     f"The limit of {name!r} needs low <= high at every sample, with the "
                     f"controller's own for a side that is None, not {limit!r}."

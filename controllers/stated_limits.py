@@ -26,7 +26,8 @@ class StatedLimits:
     @classmethod
     def of(cls, settings: Settings, inputs: SignalGroup, tracked: Sequence[str]) -> "StatedLimits":
         """An input's side that is left out, or None, is that of its known range."""
-        ranges, defaults = inputs.range, np.full((2, len(inputs)), not inputs.range_is_stated)
+        ranges = inputs.range
+        defaults = np.full((2, len(inputs)), not inputs.range_is_stated)
         rates, zones = (np.outer([-np.inf, np.inf], np.ones(len(g))) for g in (inputs, tracked))
         for name, limit in by_name(settings.limits, "limits").items():
             at = position(name, (*inputs.names, *tracked))
@@ -36,7 +37,8 @@ class StatedLimits:
                 continue
             for side, given in enumerate(limit):
                 if given is not None:
-                    ranges[side, at], defaults[side, at] = pair[side], isinstance(given, Default)
+                    ranges[side, at] = pair[side]
+                    defaults[side, at] = isinstance(given, Default)
             if ranges[0, at] > ranges[1, at]:
                 raise ValueError(
                     f"The limit {limit!r} of {name!r} lies outside its range in the data, "

@@ -147,7 +147,7 @@ class Supervised(Controller, Generic[S, L]):
         self.disturbances, self.dt = estimator.disturbances.names, estimator.dt
 
     def __getstate__(self) -> tuple[dict[str, Any], list[Array]]:
-        """Procedures are tied to their memory, so a copy is assembled anew and given the numbers."""
+        """A step is tied to its memory, so a copy is assembled anew and given the numbers."""
         parts = ("_estimator", "_law", "_supervisor")
         attributes = {name: value for name, value in vars(self).items() if name not in parts}
         return attributes, snapshot(self._supervisor.buffers)

@@ -29,20 +29,23 @@ class Supervisor:
     """Runs an estimator and a law under the `policy`, which answers for every move."""
 
     def __init__(self, estimator: Estimator, law: Law, settings: Settings) -> None:
-        self.estimator, self.law, inputs = estimator, law, len(estimator.inputs)
-        self.schedules = Schedules(estimator, law.derived_signals, law.steps, law.keeps_output_limits)
-        self._own, self._start = policy.PolicyBuffers(), start_buffers(estimator)
+        self.estimator = estimator
+        self.law = law
+        inputs = len(estimator.inputs)
+        self.schedules = Schedules(
+            estimator, law.derived_signals, law.steps, law.keeps_output_limits
+        )
+        self._own = policy.PolicyBuffers()
+        self._start = start_buffers(estimator)
         self.drivers = driver_buffers(estimator)
         self._driver_names = estimator.inputs.names + estimator.disturbances.names
         self._findings = monitor_buffers(estimator, len(law.derived))
         limits = LimitBuffers(inputs=inputs, tracked=len(self.schedules.tracked))
         self.buffers = [self._own, self.schedules.buffers, self._start, self.drivers, limits]
         self.buffers += [self._findings, *estimator.buffers, *law.buffers]
-        self._y, self._y_shape, self._move = (
-            estimator.sample.y,
-            estimator.sample.y.shape,
-            limits.move,
-        )
+        self._y = estimator.sample.y
+        self._y_shape = estimator.sample.y.shape
+        self._move = limits.move
         self._attention, self._status_bits = self._own.attention, self._own.status_bits
         self._used_fallback = law.decision.used_fallback
         self._setpoint: Setpoint | None = None
@@ -57,17 +60,17 @@ class Supervisor:
         if (body := policy.step(self.estimator, self.law)) != self._step_body:
             reset = policy.reset(self.estimator, self.law)
             self.procedures = Procedures(self.buffers, step=body, reset=reset)
+            self.law.require_move(self.procedures.program)
             self._step_body, self._step, self._rest = body, self.procedures["step"], None
 
     def reset(self, y: ArrayLike, u: ArrayLike) -> None:
-        outputs, inputs, sample = (
-            self.estimator.outputs,
-            self.estimator.inputs,
-            self.estimator.sample,
-        )
+        outputs = self.estimator.outputs
+        inputs = self.estimator.inputs
+        sample = self.estimator.sample
         readings = vector(y, outputs.names, "y", finite=False)
         vector(np.where(sample.out_of_service, 0, readings), outputs.names, "y")
-        sample.u[:], sample.y[:] = vector(u, inputs.names, "u"), readings
+        sample.u[:] = vector(u, inputs.names, "u")
+        sample.y[:] = readings
         self.procedures["reset"].run()
         self._check_start()
 
@@ -206,7 +209,8 @@ class Supervisor:
                 f"{cause} for {self._own.bad_steps.value:.0f} steps in a row. Check the plant and "
                 "its sensors, `take_out` a signal, or pass `on_failure` to take over."
             )
-        chosen, wanted = self._on_failure(self.status), self.law.decision.wanted
+        chosen = self._on_failure(self.status)
+        wanted = self.law.decision.wanted
         if (names := _names_in(chosen)) is not None:
             self.set_service(names, out=True)
             wanted[:] = self.estimator.report.held
@@ -217,7 +221,8 @@ class Supervisor:
     def _carry_on(self, procedure: str) -> None:
         """These are rarely needed, so they are built only then."""
         if self._rest is None:
-            settle, take_over = policy.settle(self.estimator, self.law), policy.take_over(self.law)
+            settle = policy.settle(self.estimator, self.law)
+            take_over = policy.take_over(self.law)
             self._rest = Procedures(self.buffers, settle=settle, take_over=take_over)
         self._rest[procedure].run()
 

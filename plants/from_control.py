@@ -40,7 +40,8 @@ class _Nonlinear(Plant):
     """Its state is the system's, and then the number of samples so far."""
 
     def __init__(self, system: Any, state: ArrayLike | None, **settings: Any) -> None:
-        self._system, settings["dt"] = system, sample_time(system, settings.get("dt"))
+        self._system = system
+        settings["dt"] = sample_time(system, settings.get("dt"))
         self._state = vector(
             np.zeros(system.nstates) if state is None else state, system.state_labels, "state"
         )
@@ -49,16 +50,20 @@ class _Nonlinear(Plant):
         self._own = {name: v for name, v in system.params.items() if isinstance(v, Real)}
         self.parameters = tuple(Signal(name, nominal=float(v)) for name, v in self._own.items())
         super().__init__(**settings)
-        limits, params = self.input_limits, self._params(self.nominal_parameters)
+        limits = self.input_limits
+        params = self._params(self.nominal_parameters)
         for u in np.where(np.isfinite(limits), limits, self.nominal_input + 1):
             self._output(0, self._state, u, params)
 
     def start(self) -> tuple[Array, Array]:
-        x, params = self._state, self._params(self.nominal_parameters)
+        x = self._state
+        params = self._params(self.nominal_parameters)
         return np.append(x, 0), self._output(0, x, self.nominal_input, params)
 
     def step(self, x: Array, u: Array, p: Array) -> tuple[Array, Array]:
-        state, samples, params = x[:-1], round(x[-1]), self._params(p)
+        state = x[:-1]
+        samples = round(x[-1])
+        params = self._params(p)
         now, then = samples * self.dt, (samples + 1) * self.dt
         if self._system.isdtime(strict=True):
             state = self._system.dynamics(now, state, u, params)

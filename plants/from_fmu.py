@@ -103,7 +103,8 @@ def _chosen(names: Sequence[str] | None, variables: dict[str, Any], causality: s
             f"The FMU has no real {causality}. Export it with one, or name a variable in "
             f"`{causality}s`."
         )
-    known, names = list(variables), [names] if isinstance(names, str) else names
+    known = list(variables)
+    names = [names] if isinstance(names, str) else names
     return [variables[known[position(name, known, f"FMU {causality}")]] for name in names]
 
 
@@ -113,7 +114,8 @@ def _signal(variable: Any) -> Signal:
     low, high = (
         s if abs(s) < 1e300 else end for s, end in zip(sides, (-math.inf, math.inf), strict=True)
     )
-    unit, start = _declared(variable, "unit") or "", float(variable.start or 0)
+    unit = _declared(variable, "unit") or ""
+    start = float(variable.start or 0)
     return Signal(variable.name, unit, start, (low, high))
 
 

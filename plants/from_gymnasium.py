@@ -50,7 +50,9 @@ class _Gymnasium(Plant):
         **settings: Any,
     ) -> None:
         gymnasium = import_extra("gymnasium", "gymnasium", "`from_gymnasium`")
-        self._source, self._seed, self._options = env, count(seed, "seed", least=0), options
+        self._source = env
+        self._seed = count(seed, "seed", least=0)
+        self._options = options
         made = self._new_env()
         actions, observations = made.action_space, made.observation_space
         for kind, space in (("action", actions), ("observation", observations)):
@@ -83,10 +85,8 @@ class _Gymnasium(Plant):
             raise PlantError(f"its episode was {x.ending} after {x.steps} steps")
         action = np.array(u, dtype=self._action_type).reshape(self._action_shape)
         observation, _, terminated, truncated, _ = x.env.step(action)
-        x.steps, x.ending = (
-            x.steps + 1,
-            "terminated" if terminated else "truncated" * bool(truncated),
-        )
+        x.steps = x.steps + 1
+        x.ending = "terminated" if terminated else "truncated" * bool(truncated)
         return x, self._outputs(observation)
 
     def seeded(self, seed: int) -> Self:
@@ -126,7 +126,8 @@ def _without_time_limit(env: Any) -> Any:
 def _named(
     names: Sequence[str | None] | None, letter: str, space: Any, what: str
 ) -> Sequence[str | None]:
-    size, names = space.low.size, [names] if isinstance(names, str) else names
+    size = space.low.size
+    names = [names] if isinstance(names, str) else names
     if names is not None and len(names) != size:
         raise ValueError(f"`{what}` must have {size} names, one for each entry, not {names!r}.")
     return [f"{letter}{i + 1}" for i in range(size)] if names is None else names

@@ -30,11 +30,9 @@ class _Learned(EquationPlant):
             raise ValueError(f"The model steps by {model.dt:g}; leave `dt` out.")
         self._model, system = model, model.dynamics.system
         noise = np.sqrt(system.noise.sensor + system.noise.colour) * system.outputs.spread
-        self.time_unit, self.delay, self.measured = (
-            model.time_unit,
-            system.longest_delay,
-            model.disturbances,
-        )
+        self.time_unit = model.time_unit
+        self.delay = system.longest_delay
+        self.measured = model.disturbances
         self.states = tuple(Signal(f"state {i}") for i in range(system.equations.states))
         self.inputs = self._tested(system.inputs)
         self.outputs = tuple(
@@ -55,7 +53,8 @@ class _Learned(EquationPlant):
         return other
 
     def update(self, v: Fields) -> list[Expr]:
-        system, x = self._model.dynamics.system, _column(v, names_of(self.states))
+        system = self._model.dynamics.system
+        x = _column(v, names_of(self.states))
         return list(ca.vertsplit(system.equations.step(x, *self._drivers(v), 0, system.theta)))
 
     def _drivers(self, v: Fields) -> tuple[Expr, Expr]:
@@ -73,7 +72,8 @@ class _Learned(EquationPlant):
         self.initial = dict(zip(names_of(self.states), dynamics.system.rest(y, u, d), strict=True))
 
     def measure(self, v: Fields) -> list[Expr]:
-        system, x = self._model.dynamics.system, _column(v, names_of(self.states))
+        system = self._model.dynamics.system
+        x = _column(v, names_of(self.states))
         y = system.equations.output(x, _scaled(v, system.disturbances), system.theta)
         return list(ca.vertsplit(y * ca.DM(system.outputs.spread) + ca.DM(system.outputs.centre)))
 

@@ -48,7 +48,8 @@ class GainScheduled(EquationPlant):
                 "The systems must have one time base, the same sizes and one C matrix, so that "
                 "they can share a state. Transfer functions of one order always do."
             )
-        self._dynamics, self._c = [np.hstack([a, b]) for a, b, *_ in parts], parts[0][2]
+        self._dynamics = [np.hstack([a, b]) for a, b, *_ in parts]
+        self._c = parts[0][2]
         self._discrete = first.isdtime(strict=True)
         settings["dt"] = sample_time(first, settings.get("dt"))
         self.states = tuple(Signal(f"state {i}") for i in range(len(self._c.T)))
@@ -77,7 +78,9 @@ class GainScheduled(EquationPlant):
         z = ca.vertcat(*x, *(getattr(v, signal.name) + v.load for signal in self.inputs))
         result, *others = laws = [ca.sparsify(ca.DM(m)) @ z for m in self._dynamics]
         for i, law in enumerate(others):
-            low, high, s = self._levels[i], self._levels[i + 1], self._scheduler(v)
+            low = self._levels[i]
+            high = self._levels[i + 1]
+            s = self._scheduler(v)
             share = ca.fmin(ca.fmax((s - low) / (high - low), 0), 1)
             result = result + (share if self._blend else share > 0.5) * (law - laws[i])
         return list(ca.vertsplit(result))

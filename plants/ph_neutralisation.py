@@ -52,7 +52,8 @@ class PHNeutralisation(EquationPlant):
         h = exp(-log(10) * ph)
         charge = w[0] + KW / h - h + w[1] * (1 + 2 * K2 / h) / (1 + h / K1 + K2 / h)
         balance = Function("balance", [ph, w], [charge, charge / jacobian(charge, ph)])
-        root, invariants = SX(7), vertcat(v.Wa, v.Wb)
+        root = SX(7)
+        invariants = vertcat(v.Wa, v.Wb)
         for i in range(9):
             root = root + if_else(balance(root, invariants)[0] > 0, -3.5 / 2**i, 3.5 / 2**i)
         for _ in range(3):

@@ -170,12 +170,13 @@ def test_a_command_replaces_its_own_files_and_never_a_users(command, tmp_path, n
     assert {path: path.read_bytes() for path in tmp_path.glob("tank.*")} == before
 
 
-def test_files_from_a_release_that_kept_no_digests_are_replaced(command, tmp_path):
+def test_files_whose_report_has_no_digests_are_left_alone(command, tmp_path):
     command("run tank.py --out .")
     report = json.loads((tmp_path / "tank.json").read_bytes())
     del report["files"]
     (tmp_path / "tank.json").write_text(json.dumps(report))
-    assert command("run tank.py --out .")[0] == 0
+    status, text = command("run tank.py --out .")
+    assert (status, "tank.png" in text) == (2, True)
 
 
 def test_a_script_that_exits_is_no_success(command, tmp_path):

@@ -48,7 +48,8 @@ def export(supervisor: Supervisor, kind: str, folder: PathLike, name: str) -> Ex
             "Move it away, or choose another folder or name."
         )
     program = ExportedProgram(supervisor)
-    values, templates = _values(supervisor, program, name) | {"kind": kind}, _templates()
+    values = _values(supervisor, program, name) | {"kind": kind}
+    templates = _templates()
     with ExitStack() as stack:
         for path, template in paths.items():
             text = templates.get_template(template).render(values).encode()

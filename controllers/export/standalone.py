@@ -10,6 +10,7 @@ import numpy as np
 from mpcrbf.codegen.buffers import Buffers, Scalar, parameter, scratch, state
 from mpcrbf.codegen.expressions import all_of, any_of, finite
 from mpcrbf.codegen.statements import Assign, Body, Results, When
+from mpcrbf.core.checks import allows_rest, is_at_least, is_interval
 from mpcrbf.core.types import Array, Expr
 
 from .. import policy
@@ -59,11 +60,9 @@ def own_buffers(supervisor: Supervisor) -> tuple[Arguments, Adjustable, Call]:
     estimator, law, schedules = supervisor.estimator, supervisor.law, supervisor.schedules.buffers
     inputs, outputs = len(estimator.inputs), len(estimator.outputs)
     sizes = {"inputs": inputs, "outputs": outputs, "disturbances": len(estimator.disturbances)}
-    tracked, weighted, priced = (
-        outputs + len(law.derived),
-        bool(law.weights),
-        law.prices is not None,
-    )
+    tracked = outputs + len(law.derived)
+    weighted = bool(law.weights)
+    priced = law.prices is not None
     own = Adjustable(
         **sizes,
         derived=len(law.derived),
@@ -74,7 +73,9 @@ def own_buffers(supervisor: Supervisor) -> tuple[Arguments, Adjustable, Call]:
         priced_inputs=inputs * priced,
     )
     own.u_low[:], own.y_low[:], _ = np.split(schedules.lows[0], [inputs, inputs + len(own.y_low)])
-    own.u_high[:], own.y_high[:], _ = np.split(schedules.highs[0], [inputs, inputs + len(own.y_high)])
+    own.u_high[:], own.y_high[:], _ = np.split(
+        schedules.highs[0], [inputs, inputs + len(own.y_high)]
+    )
     (own.rate_down[:], own.rate_up[:]), own.derived_setpoint[:] = schedules.stated_rates, np.nan
     if law.weights:
         own.y_weight[:] = law.weights.stated_weights
@@ -152,10 +153,8 @@ def _take_limits(
     y_low, y_high = ca.vertcat(y_low, lows[unzoned, 0]), ca.vertcat(y_high, highs[unzoned, 0])
     ranges = with_defaults(ca.horzcat(u_low, u_high), default_range)
     low, high = ca.horzsplit(ca.vertcat(ranges, ca.horzcat(y_low, y_high)))
-    sound, can_rest = (
-        (low <= high) * (low < np.inf) * (high > -np.inf),
-        (rate_down <= 0) * (rate_up >= 0),
-    )
+    sound = is_interval(low, high)
+    can_rest = allows_rest(rate_down, rate_up)
     rates = ca.horzcat(rate_down, rate_up)
     return {
         "lows": _throughout(sound, ca.vertcat(u_low, y_low), lows),
@@ -179,7 +178,7 @@ def _take_weights(
     stated_move_weights: Expr,
     c_refused: Expr,
 ) -> Results:
-    of_outputs, of_moves = (finite(weight) * (weight >= 0) for weight in (y_weight, move_weight))
+    of_outputs, of_moves = is_at_least(y_weight, 0), is_at_least(move_weight, 0)
     return {
         "stated_weights": ca.if_else(of_outputs, y_weight, stated_weights),
         "stated_move_weights": ca.if_else(of_moves, move_weight, stated_move_weights),

@@ -73,7 +73,8 @@ class Inversion(Predictive[InversionSettings, InversionLaw]):
     def completed(self, settings: InversionSettings) -> InversionSettings:
         system, lookahead = self._dynamics.system, settings.lookahead
         inputs, outputs = system.inputs, system.outputs
-        weights, damping = settings.output_weights(outputs), np.zeros(len(inputs))
+        weights = settings.output_weights(outputs)
+        damping = np.zeros(len(inputs))
         if lookahead is not None:
             longest = system.longest_delay + 5 * LONGEST_LOOKAHEAD
             lookahead = count(lookahead, "lookahead", system.shortest_delay + 1, longest)

@@ -62,7 +62,8 @@ class InversionLaw(Law):
             settings.lookahead or 1,
             by_mean=settings.pick == "mean",
         )
-        self._own, self._back_off = _inverse_buffers(model), BackOff(dynamics, estimator)
+        self._own = _inverse_buffers(model)
+        self._back_off = BackOff(dynamics, estimator)
         self.weights: Weights = Weights(
             tracked=len(estimator.outputs), inputs=len(estimator.inputs)
         )

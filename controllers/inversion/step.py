@@ -67,12 +67,11 @@ def aim(
     u_scaling: Expr,
     y_scaling: Expr,
 ) -> Results:
-    weight, reference = stated_weights * y_scaling[:, 1] ** 2, scaled(setpoints[:, -1], y_scaling)
+    weight = stated_weights * y_scaling[:, 1] ** 2
+    reference = scaled(setpoints[:, -1], y_scaling)
     move_weight = stated_move_weights * u_scaling[:, 1] ** 2 / largest(weight)
-    tracked, (low, high) = (
-        finite(reference) * (1 - out_of_service),
-        ca.horzsplit(scaled(zones, y_scaling)),
-    )
+    tracked = finite(reference) * (1 - out_of_service)
+    low, high = ca.horzsplit(scaled(zones, y_scaling))
     goal = shape.goal.pack(
         reference=ca.if_else(tracked, reference, 0),
         weight=tracked * weight / largest(weight),
@@ -167,7 +166,8 @@ class _Step:
         return self.equations.output(self._held(u, self.shape.lookahead), self.d, self.theta)
 
     def _scored(self, wanted: Expr) -> _Choice:
-        t, u = self.tuning, clip(wanted, self.lowest_input, self.highest_input)
+        t = self.tuning
+        u = clip(wanted, self.lowest_input, self.highest_input)
         y = self._reached(u)
         cost = ca.dot(t.weight, (y - self.aim) ** 2) + ca.dot(t.move_weight, (u - self.last) ** 2)
         return _Choice(cost + LIMIT_WEIGHT * ca.sumsqr(y - clip(y, *self.zone)), u, y)
@@ -176,12 +176,14 @@ class _Step:
         """One Gauss-Newton step on the forward model, if it helps."""
         t, u = self.tuning, ca.SX.sym("u", choice.u.numel())
         y = self._reached(u)
-        gain, excess = jacobian(y, u), y - clip(y, *self.zone)
+        gain = jacobian(y, u)
+        excess = y - clip(y, *self.zone)
         by_outputs = t.weight * (y - self.aim) + LIMIT_WEIGHT * excess
         gradient = gain.T @ by_outputs + t.move_weight * (u - self.last)
         # An input that is pressed against a limit leaves the correction to the others.
         at_lowest, at_highest = u <= self.lowest_input, u >= self.highest_input
         free = 1 - ca.logic_or(at_lowest * (gradient > 0), at_highest * (gradient < 0))
-        gain, curvature = gain @ ca.diag(free), ca.diag(t.weight + LIMIT_WEIGHT * (excess != 0))
+        gain = gain @ ca.diag(free)
+        curvature = ca.diag(t.weight + LIMIT_WEIGHT * (excess != 0))
         move = ca.solve(gain.T @ curvature @ gain + ca.diag(t.move_weight), -free * gradient)
         return choice.or_better(self._scored(ca.substitute(u + move, u, choice.u)))

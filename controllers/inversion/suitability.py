@@ -6,14 +6,12 @@ from mpcrbf.core.system import System
 from mpcrbf.core.types import Array
 from mpcrbf.models.dynamics import Dynamics
 
-from ..operating_points import Point, joint_response, points_along
+from ..operating_points import RESPONSE_STEPS, Point, has_inverse_response, points_along
 
-RESPONSE_STEPS, LONGEST_LOOKAHEAD = 200, 12
-"""The look-ahead is past the dead time. Each of its steps adds a copy of the model's code."""
+LONGEST_LOOKAHEAD = 12
+"""Past the dead time. Each of its steps adds a copy of the model's code."""
 CLEAR_EFFECT = 0.15
 """The share of its peak that a step response must reach to be worth inverting."""
-WRONG_WAY = 0.02
-"""In spreads. A smaller dip in a step response is within a fitted model's error."""
 
 
 def typical_responses(dynamics: Dynamics) -> Array:
@@ -48,5 +46,5 @@ def _obstacle(point: Point) -> str:
     if point.unstable:
         return "is unstable"
     steps = point.step_response(RESPONSE_STEPS)
-    dip = -joint_response(steps).min()
-    return "has an inverse response" if dip > WRONG_WAY * max(1, np.abs(steps).max() / 3) else ""
+    size = max(1, np.abs(steps).max() / 3)  # in spreads: a small dip is no reason to refuse
+    return "has an inverse response" if has_inverse_response(steps, size) else ""

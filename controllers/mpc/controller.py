@@ -118,7 +118,8 @@ class MPC(Predictive[MPCSettings, MPCLaw]):
 
     def replace(self, **settings: Any) -> Self:
         if "derived" in settings:  # a weight goes with its formula
-            before, now = self._settings.derived or {}, by_name(settings["derived"], "derived")
+            before = self._settings.derived or {}
+            now = by_name(settings["derived"], "derived")
             gone = [name for name, formula in before.items() if now.get(name) is not formula]
             weights = self.settings["weights"].items()
             settings.setdefault("weights", {name: w for name, w in weights if name not in gone})

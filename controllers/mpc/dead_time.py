@@ -25,14 +25,17 @@ class Shortened:
 
 
 def shortened(equations: Equations, longest: int) -> Shortened:
-    ages, states, inputs = _ages(equations), equations.states, equations.inputs
+    ages = _ages(equations)
+    states = equations.states
+    inputs = equations.inputs
     lead = min(_shared_dead_time(equations, ages), longest)
     if lead < 1:
         functions = equations.step, equations.output, equations.step_without_spares
         return Shortened(0, list(range(states)), *functions)
     others = [i for i in range(states - inputs) if i not in ages or ages[i][1] > lead + 1]
     _, u, d, b, theta = equations.symbols()
-    x, whole = ca.SX.sym("x", len(others) + inputs), ca.SX.zeros(states)
+    x = ca.SX.sym("x", len(others) + inputs)
+    whole = ca.SX.zeros(states)
     whole[others] = x[: len(others)]
     for slot, (source, age) in ages.items():
         if age in (lead, lead + 1):

@@ -80,11 +80,9 @@ def _first_move(
     u_scaling: Expr,
 ) -> Results:
     """An input that a limit holds is put exactly on it, and not just within the tolerance."""
-    z, stage, hard = (
-        problem.signals.split(first),
-        problem.stage.split(first_stage),
-        problem.hard_rows,
-    )
+    z = problem.signals.split(first)
+    stage = problem.stage.split(first_stage)
+    hard = problem.hard_rows
     gaps = ca.if_else(first_forces > 0, stage.high, stage.low) - problem.rows(z)
     by_range, by_rate = ca.vertsplit(
         ca.if_else(first_forces * (ca.fabs(gaps) < GIVES_WAY), gaps, 0)[:hard], problem.inputs
@@ -98,7 +96,8 @@ def _stay_in_reach(
     wanted: Expr, lows: Expr, highs: Expr, rate_limits: Expr, u_scaling: Expr
 ) -> Results:
     """On a ramp toward a coming input limit, not even the solver's tolerance may make it late."""
-    inputs, ahead = wanted.numel(), (1 - 1e-9) * ca.DM(range(1, lows.size2())).T
+    inputs = wanted.numel()
+    ahead = (1 - 1e-9) * ca.DM(range(1, lows.size2())).T
     latest = later_columns(highs, 1)[:inputs, :] - rate_limits[:, 0] @ ahead
     earliest = later_columns(lows, 1)[:inputs, :] - rate_limits[:, 1] @ ahead
     low = ca.vcat([ca.mmax(row) for row in ca.vertsplit(earliest)])

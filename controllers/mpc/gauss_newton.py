@@ -55,7 +55,9 @@ def optimise(model: Linearised) -> Body:
     It needs `start_state`, `stages`, `context` and `theta`, and writes `solved` and `unconverged`.
     It adds its work to `iterations` and `sweeps`.
     """
-    problem, roll_out, solve = model.problem, model.roll_out(), solve_linearised(model)
+    problem = model.problem
+    roll_out = model.roll_out()
+    solve = solve_linearised(model)
     soft = problem.row_count - problem.hard_rows
     search: Body = [
         Along(With(_largest_multipliers, problem), problem.horizon, "multipliers", largest=soft),

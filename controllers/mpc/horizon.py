@@ -4,15 +4,12 @@ import numpy as np
 
 from mpcrbf.core.system import System
 
-from ..operating_points import Point, joint_response
+from ..operating_points import RESPONSE_STEPS, Point, has_inverse_response, joint_response
 
 PAST_DEAD_TIME, LONGEST_HORIZON = 20, 2000
 """In samples. The usual advice is to sample a response some twenty times."""
-RESPONSE_STEPS = 200
 UNDER_WAY = 0.1
 """A step response is on its lasting course once it stays above this share of its peak."""
-WRONG_WAY = 0.02
-"""Of its peak. A smaller dip is within a fitted model's error."""
 
 
 def default_horizons(system: System) -> tuple[int, int | None]:
@@ -25,11 +22,12 @@ def default_horizons(system: System) -> tuple[int, int | None]:
     point = Point.at(system, np.zeros(len(system.outputs)), np.zeros(len(system.inputs)))
     delay, wait, inverse = system.longest_delay, 0, False
     if np.isfinite(point.a).all() and not point.unstable:
-        response = joint_response(point.step_response(delay + RESPONSE_STEPS))[delay:]
+        steps = point.step_response(delay + RESPONSE_STEPS)[delay:]
+        response = joint_response(steps)
         peak = np.abs(response).max()
         # Near a zero of the gain there is no lasting direction to wait for.
         if response[-1] > 0.5 * peak:
             wait = 1 + int(np.flatnonzero(response <= UNDER_WAY * peak).max(initial=-1))
-            inverse = response.min() < -WRONG_WAY * peak
+            inverse = has_inverse_response(steps, peak)
     horizon = min(delay + max(PAST_DEAD_TIME, 2 * wait), LONGEST_HORIZON)
     return horizon, max(horizon - delay - 3 * wait // 2, 1) if inverse else None

@@ -7,7 +7,7 @@ from mpcrbf.codegen.buffers import Buffers, Scalar, scratch
 from mpcrbf.core.interrupts import interruptible
 from mpcrbf.core.types import Array
 
-from .problem import Problem
+from .problem import Problem, Stage
 
 OPTIONS = {
     "print_time": False,
@@ -21,6 +21,8 @@ OPTIONS = {
         "option_file_name": "",  # or it reads any ipopt.opt in the working folder
     },
 }
+ROUNDING = 1e-12
+"""In spreads."""
 
 
 class PosedBuffers(Buffers):
@@ -38,7 +40,9 @@ class Ipopt:
     """Each stage's variables are its move, the state after it, and the soft rows' slacks."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, horizon, stage = problem, problem.horizon, _stage(problem)
+        self.problem = problem
+        horizon = problem.horizon
+        stage = _stage(problem)
         sizes = {
             "stage": problem.stage.size,
             "context": problem.context.size,
@@ -61,17 +65,16 @@ class Ipopt:
     def solve(self, guess: Array, theta: Array) -> tuple[Array | None, int]:
         """The moves, a row a stage, or None if IPOPT fails; and the iterations that it took."""
         problem, posed, hard = self.problem, self.posed, self.problem.hard_rows
-        x, stage = posed.start_state, problem.stage.views(posed.stages)
+        x = posed.start_state
+        stage = problem.stage.views(posed.stages)
         numbers = np.concatenate([x, posed.stages.ravel(), posed.context, theta])
         if not np.isfinite(x).all() or np.isnan(numbers).any():
             return None, 0
-        # An input that is outside its range comes back as quickly as it may, even while blocked.
-        forced, soft = (
-            problem.signals.views(posed.nominal).move,
-            np.full(problem.row_count - hard, np.inf),
-        )
-        moves = [np.where(stage.free > 0, end, forced) for end in (-np.inf, np.inf)]
-        anywhere, none, no_slack = np.full(len(x), np.inf), np.zeros(len(x)), np.zeros(len(soft))
+        lowest, highest, low, high = self._bounds(stage)
+        soft = np.full(problem.row_count - hard, np.inf)
+        anywhere = np.full(len(x), np.inf)
+        none = np.zeros(len(x))
+        no_slack = np.zeros(len(soft))
 
         def rows(*parts: Array) -> Array:
             return np.hstack(
@@ -82,23 +85,39 @@ class Ipopt:
             result = self._solver(
                 x0=rows(np.nan_to_num(guess), x, no_slack),
                 p=numbers,
-                lbx=rows(moves[0], -anywhere, no_slack),
-                ubx=rows(moves[1], anywhere, soft),
-                lbg=rows(none, stage.low, -soft),
-                ubg=rows(none, stage.high[:, :hard], soft, stage.high[:, hard:]),
+                lbx=rows(lowest, -anywhere, no_slack),
+                ubx=rows(highest, anywhere, soft),
+                lbg=rows(none, low, -soft),
+                ubg=rows(none, high[:, :hard], soft, high[:, hard:]),
             )
         found: Array = result["x"].full().reshape(problem.horizon, -1)[:, : problem.inputs]
         stats = self._solver.stats()
         sound = stats["success"] and np.isfinite(found).all()
         return found if sound else None, stats["iter_count"]
 
+    def _bounds(self, stage: Stage) -> tuple[Array, Array, Array, Array]:
+        """The lows and highs of the moves, and then of the rows.
+
+        An input that is outside its range comes back as quickly as it may, even while blocked. Its
+        limits then leave it one value, and IPOPT needs room inside every limit. So for as long as an
+        input has had no choice, its moves are fixed and its limits are left out.
+        """
+        inputs, held = self.problem.inputs, self.problem.signals.views(self.posed.nominal).move
+        down, up = (side[:, inputs : 2 * inputs] for side in (stage.low, stage.high))
+        at_full_rate = np.isclose(held, down, 0, ROUNDING) | np.isclose(held, up, 0, ROUNDING)
+        blocked = stage.free == 0
+        settled = np.logical_and.accumulate(blocked | (at_full_rate & (held != 0)))
+        fixed = blocked | settled
+        idle = np.zeros(stage.low.shape, dtype=bool)
+        idle[:, : 2 * inputs] = np.hstack([settled, fixed])
+        moves = np.where(fixed, held, -np.inf), np.where(fixed, held, np.inf)
+        return *moves, np.where(idle, -np.inf, stage.low), np.where(idle, np.inf, stage.high)
+
 
 def _stage(problem: Problem) -> ca.Function:
     x, move, _, _, theta = problem.step.sx_in()
-    after, slack = (
-        ca.SX.sym("after", problem.states),
-        ca.SX.sym("slack", problem.row_count - problem.hard_rows),
-    )
+    after = ca.SX.sym("after", problem.states)
+    slack = ca.SX.sym("slack", problem.row_count - problem.hard_rows)
     (stages, stage), (context, shared) = problem.stage.symbols(), problem.context.symbols()
     z = problem.signals.split(problem.signals_after(after, move, stage, shared, theta))
     cost = problem.cost(z, stage, shared) + ca.dot(shared.penalty, slack)

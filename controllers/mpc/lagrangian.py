@@ -36,8 +36,10 @@ def damping_of(problem: Problem, at: Expr, multipliers: Expr, stages: Expr, cont
     """The damping of each signal; empty if none is curved. Without it, a step along a curved limit
     that binds hard would fly off it. It is Gershgorin's bound on the signals' second derivatives,
     weighted by their multipliers and prices."""
-    (packed, z), stage = problem.signals.symbols(), problem.stage.split(stages)
-    y, shared = z.tracked[: problem.outputs], problem.context.split(context)
+    packed, z = problem.signals.symbols()
+    stage = problem.stage.split(stages)
+    y = z.tracked[: problem.outputs]
+    shared = problem.context.split(context)
     signals = problem.with_derived(z.u, z.move, y, stage, shared)
     linear_part = ca.dot(multipliers, problem.rows(problem.signals.split(signals)))
     linear_part += ca.dot(shared.price, signals) if problem.priced else 0
@@ -57,11 +59,9 @@ def expansion(
     stages: Expr,
     context: Expr,
 ) -> Expansion:
-    (packed, z), stage, shared = (
-        problem.signals.symbols(),
-        problem.stage.split(stages),
-        problem.context.split(context),
-    )
+    packed, z = problem.signals.symbols()
+    stage = problem.stage.split(stages)
+    shared = problem.context.split(context)
     rows = problem.rows(z)
     force = stiffness * beyond(rows + multipliers * (1 / stiffness), stage.low, stage.high)
     hard, soft = ca.vertsplit(force, [0, problem.hard_rows, problem.row_count])
@@ -71,7 +71,8 @@ def expansion(
     slope = ca.jacobian(rows, packed)
     gradient, curvature = slope.T @ forces, slope.T @ ca.diag(springs) @ slope
     for weight, residual in problem.squares(z, stage, shared):
-        slope, twice = ca.jacobian(residual, packed), 2 * weight * ca.DM.ones(residual.shape)
+        slope = ca.jacobian(residual, packed)
+        twice = 2 * weight * ca.DM.ones(residual.shape)
         gradient += slope.T @ (twice * residual)
         curvature += slope.T @ ca.diag(twice) @ slope
     if anchor.damping.numel():

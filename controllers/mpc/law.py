@@ -23,13 +23,14 @@ from .layout import layout_of
 from .multistart import MultistartBuffers, try_other_starts
 from .posing import TuningBuffers, pose
 from .problem import Problem
-from .report import NO_PLAN, NO_WORK, ReportBuffers, SolverReport, note_cost
+from .report import NOTHING_YET, ReportBuffers, SolverReport, note_cost, note_failure
 from .settings import MPCSettings
 from .steady_state import EconomicBuffers, aim_at_steady_state
 from .weights import scale_weights, write_weights
 
 GRADIENT_SHARE = 0.1
 """Of the tolerance: the gradient that a linearised problem may be left with."""
+AFRESH = Assign(plan_is_stale=1, steady_plan=0, steps_off_setpoint=0, starts_left=0)
 NO_ECONOMICS: Body = Assign(steady_plan=0), Unused("prices", "targets", "target_weights")
 LEAVE_TO_IPOPT: Body = Assign(solved=0), Unused("start_state", "stages", "context", "cost_unit")
 
@@ -88,11 +89,10 @@ class MPCLaw(Law):
         self._by_ipopt = settings.solver == "ipopt"
 
     def reset(self) -> Body:
-        return [*self.recover(), NO_WORK]
+        return [AFRESH, NOTHING_YET]
 
     def recover(self) -> Body:
-        afresh = Assign(plan_is_stale=1, steady_plan=0, steps_off_setpoint=0, starts_left=0)
-        return [afresh, NO_PLAN]
+        return [AFRESH, note_failure]
 
     def decide(self) -> Body:
         layout, model = self._layout, self._layout.model
@@ -105,7 +105,7 @@ class MPCLaw(Law):
             *note_cost(layout.problem),
         ]
         return [
-            NO_WORK,
+            NOTHING_YET,
             When("plan_is_stale", FORGET, otherwise=[_shift]),
             *self._pose(),
             *aim,
@@ -139,7 +139,8 @@ class MPCLaw(Law):
 
     @property
     def plan(self) -> tuple[Array, Array]:
-        planned, estimator = self._layout.problem.signals.views(self._plan.plan), self._estimator
+        planned = self._layout.problem.signals.views(self._plan.plan)
+        estimator = self._estimator
         u = np.pad(planned.u, ((0, self._layout.short.lead), (0, 0)), mode="edge")
         y = np.vstack([self._tuning.early_outputs, planned.tracked[:, : len(estimator.outputs)]])
         return estimator.inputs.unscale(u), estimator.outputs.unscale(y)

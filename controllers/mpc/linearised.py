@@ -31,13 +31,12 @@ class Linearised:
         What comes of it is `nominal` and `nominal_states`, with their `slopes`, `damping`, `cost`
         and `violation`.
         """
-        problem, soft = self.problem, self.problem.row_count - self.problem.hard_rows
+        problem = self.problem
+        soft = self.problem.row_count - self.problem.hard_rows
 
         def by(step: ca.Function) -> Along:
-            columns, rule = (
-                "plan planned_states feedback multipliers stages",
-                With(_roll, self, step),
-            )
+            columns = "plan planned_states feedback multipliers stages"
+            rule = With(_roll, self, step)
             return Along(rule, problem.horizon, columns, x="start_state", cost=1, violation=soft)
 
         if self.step_without_spares is None:
@@ -48,7 +47,9 @@ class Linearised:
     def reached(self) -> list[int]:
         """The entries of the state in dx. The last inputs are among them, at the end."""
         by_state, by_input = (self.problem.step.jac_sparsity(0, i) for i in (0, 1))
-        rows, starts, found = by_state.row(), by_state.colind(), set(by_input.row())
+        rows = by_state.row()
+        starts = by_state.colind()
+        found = set(by_input.row())
         for entry in (waiting := list(found)):
             new = set(rows[starts[entry] : starts[entry + 1]]) - found
             found |= new
@@ -58,7 +59,9 @@ class Linearised:
     def matrices(self, slopes: Expr) -> tuple[Expr, Expr, Expr, Expr]:
         """A, B, C and D. Their constant entries, such as a shifting window's ones, stay constants,
         and so cost no arithmetic."""
-        values, size, inputs = iter(ca.vertsplit(slopes)), len(self.reached), self.problem.inputs
+        values = iter(ca.vertsplit(slopes))
+        size = len(self.reached)
+        inputs = self.problem.inputs
         by_step, by_signals = (
             ca.SX(
                 pattern.sparsity(),
@@ -72,15 +75,14 @@ class Linearised:
 
     def with_slopes(self, step: ca.Function) -> ca.Function:
         """(x, u, stage, context, theta) -> the next state, z, and the slopes that vary."""
-        problem, (x, u, stage, context, theta), (_, by_signals) = (
-            self.problem,
-            self._symbols,
-            self._patterns,
-        )
+        problem = self.problem
+        x, u, stage, context, theta = self._symbols
+        _, by_signals = self._patterns
         by_step = self._patterns[0] if step is problem.step else self._step_slopes(step)
         by_step = ca.project(by_step, self._patterns[0].sparsity())
         s, c = problem.stage.split(stage), problem.context.split(context)
-        after, (later, move) = step(x, u, s.d, c.b, theta), self._later
+        after = step(x, u, s.d, c.b, theta)
+        later, move = self._later
         z = problem.signals_after(later, move, s, c, theta)
         shown = ca.Function("shown", [later, move, stage, context, theta], [z, by_signals])
         z, by_signals = shown(after, u - x[-problem.inputs :], stage, context, theta)

@@ -80,7 +80,8 @@ def _schedule(
     steps_off_setpoint: Expr,
     starts_left: Expr,
 ) -> Results:
-    stage, tracked = problem.stage.split(end_stage), problem.signals.split(end).tracked
+    stage = problem.stage.split(end_stage)
+    tracked = problem.signals.split(end).tracked
     low, high = (problem.signals.split(side).tracked for side in (stage.low, stage.high))
     missed = solved * (
         ca.dot(stage.weight > 0, (tracked - clip(stage.reference, low, high)) ** 2) > MISS**2
@@ -100,7 +101,8 @@ def _schedule(
 def _worth(
     problem: Problem, end: Expr, end_stage: Expr, cost: Expr, violation: Expr, context: Expr
 ) -> Results:
-    stage, tracked = problem.stage.split(end_stage), problem.signals.split(end).tracked
+    stage = problem.stage.split(end_stage)
+    tracked = problem.signals.split(end).tracked
     beyond = STEPS_BEYOND * ca.dot(stage.weight, (tracked - stage.reference) ** 2)
     return {"worth": cost + ca.dot(problem.context.split(context).penalty, violation) + beyond}
 
@@ -110,11 +112,10 @@ def _seed(model: Linearised, starts_left: Expr, end_stage: Expr, plan: Expr) -> 
     """A feedback that takes one input to its new place, and holds it there. The limits that bind
     are guessed to be the same."""
     problem, inputs = model.problem, model.problem.inputs
-    stage, others = problem.stage.split(end_stage), len(model.reached) - inputs
-    low, high = (
-        ca.fmax(stage.low[:inputs], -WIDEST_RANGE),
-        ca.fmin(stage.high[:inputs], WIDEST_RANGE),
-    )
+    stage = problem.stage.split(end_stage)
+    others = len(model.reached) - inputs
+    low = ca.fmax(stage.low[:inputs], -WIDEST_RANGE)
+    high = ca.fmin(stage.high[:inputs], WIDEST_RANGE)
     chosen = ca.floor((starts_left - 1) / 2) == ca.DM(range(inputs))
     place = low + ca.if_else(ca.fmod(starts_left, 2), 1 - FROM_THE_END, FROM_THE_END) * (high - low)
     feedback = ca.densify(ca.horzcat(ca.DM(inputs, others), -ca.diag(chosen)))

@@ -71,8 +71,10 @@ def _present(
     derived_scaling: Expr,
 ) -> Results:
     equations, derived = layout.equations, layout.problem.derived
-    now, at = filter_packing(equations).split(filter_state), derived.function.sx_in()
-    y, last = equations.output(now.x, scaled(d, d_scaling), theta), now.x[-equations.inputs :]
+    now = filter_packing(equations).split(filter_state)
+    at = derived.function.sx_in()
+    y = equations.output(now.x, scaled(d, d_scaling), theta)
+    last = now.x[-equations.inputs :]
     slopes = ca.Function("slopes", at, [ca.jacobian(derived.function(*at), at[1])])
     by_outputs = ca.fabs(slopes(u, unscaled(y, y_scaling), d)) @ ca.diag(y_scaling[:, 1])
     scaling = ca.vertcat(u_scaling, y_scaling, derived_scaling)
@@ -106,7 +108,8 @@ def _predict(
     b: Expr,
     theta: Expr,
 ) -> Results:
-    equations, d = layout.equations, _disturbances(forecast, d, heeded, d_scaling)
+    equations = layout.equations
+    d = _disturbances(forecast, d, heeded, d_scaling)
     x = equations.step(x_ahead, x_ahead[-equations.inputs :], d, b, theta)
     return {"x_ahead": x, "early_outputs": equations.output(x, d, theta)}
 
@@ -153,7 +156,7 @@ def _stage(
     usual_range: Expr,
     rate_limits: Expr,
     idle: Expr,
-    unwatched: Expr,
+    unmeasured: Expr,
     output_weights: Expr,
     derived_spreading: Expr,
     to_scaled: Expr,
@@ -171,12 +174,10 @@ def _stage(
     )
     ranges = in_force(with_defaults(at_move[:inputs, :], usual_range), idle[:inputs])
     centre, factor = ca.horzsplit(to_scaled)
-    limits = (ca.vertcat(ranges, in_force(zones, unwatched)) - centre) * factor
-    (low, high), zones, rates = (
-        ca.horzsplit(limits[:inputs, :]),
-        limits[inputs:, :],
-        rate_limits * factor[:inputs],
-    )
+    limits = (ca.vertcat(ranges, in_force(zones, unmeasured)) - centre) * factor
+    low, high = ca.horzsplit(limits[:inputs, :])
+    zones = limits[inputs:, :]
+    rates = rate_limits * factor[:inputs]
 
     # A limit that the rate puts out of reach gives way to the quickest approach.
     lowest, highest = ca.horzsplit(reach + rates)
@@ -187,11 +188,9 @@ def _stage(
     margin = ca.vertcat(later_margins, derived_spreading @ later_margins) + row_tolerance
     margin = fitted(margin, zones)
     reference = (later_setpoints - centre[inputs:]) * factor[inputs:]
-    tracked, (least, most), y = (
-        ca.if_else(unwatched, 0, finite(reference)),
-        ca.horzsplit(sought),
-        reference[:outputs],
-    )
+    tracked = ca.if_else(unmeasured, 0, finite(reference))
+    least, most = ca.horzsplit(sought)
+    y = reference[:outputs]
     stages = problem.stage.pack(
         reference=ca.if_else(tracked, reference, 0),
         weight=ca.if_else(tracked, later_emphasis * output_weights, 0),
@@ -222,11 +221,10 @@ def context(
     d_scaling: Expr,
     derived_scaling: Expr,
 ) -> Results:
-    steady, (low, high) = problem.signals.split(steady_plan), ca.horzsplit(known_range)
-    going_to, wanted = (
-        ca.vertcat(steady.tracked[: problem.outputs], steady.u),
-        ca.vertcat(sought, last_inputs),
-    )
+    steady = problem.signals.split(steady_plan)
+    low, high = ca.horzsplit(known_range)
+    going_to = ca.vertcat(steady.tracked[: problem.outputs], steady.u)
+    wanted = ca.vertcat(sought, last_inputs)
     packed = problem.context.pack(
         b=b,
         move_weight=move_weights,

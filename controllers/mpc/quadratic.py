@@ -29,7 +29,8 @@ SEARCH_TOLERANCE = 0.03
 
 def solve_linearised(model: Linearised) -> Body:
     """Improves `plan` and `multipliers`, to the tolerances, or else leaves `qp_open` at 1."""
-    problem, step = model.problem, [*newton_step(model), _check_residuals]
+    problem = model.problem
+    step = [*newton_step(model), _check_residuals]
     slope = Along(
         With(_slope, problem),
         problem.horizon,
@@ -113,10 +114,8 @@ def _slope(
 
 def _next_length(length: Expr, too_short: Expr, too_long: Expr, rise: Expr, bend: Expr) -> Results:
     """Newton's method within a bracket. The rise is piecewise linear, so it ends exactly."""
-    too_short, too_long = (
-        ca.if_else(rise < 0, length, too_short),
-        ca.if_else(rise < 0, too_long, length),
-    )
+    too_short = ca.if_else(rise < 0, length, too_short)
+    too_long = ca.if_else(rise < 0, too_long, length)
     guess = length - rise / bend
     guess = ca.if_else((guess > too_short) * (guess <= too_long), guess, (too_short + too_long) / 2)
     searching = ca.fabs(guess - length) > SEARCH_TOLERANCE * guess

@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import casadi as ca
+
 from mpcrbf.codegen.buffers import Buffers, Scalar, scratch
 from mpcrbf.codegen.statements import Along, Assign, Body, Results, With
 from mpcrbf.core.types import Expr
@@ -26,8 +28,16 @@ class ReportBuffers(Buffers):
     plan_cost: Scalar = scratch()
 
 
-NO_WORK = Assign(iterations=0, sweeps=0)
-NO_PLAN = Assign(plan_cost=math.nan)
+NOTHING_YET = Assign(iterations=0, sweeps=0, plan_cost=math.nan)
+
+
+def note_failure(deciding: Expr, iterations: Expr, sweeps: Expr) -> Results:
+    """The work on a solve that failed still counts, but that of an earlier step does not."""
+    return {
+        "iterations": ca.if_else(deciding, iterations, 0),
+        "sweeps": ca.if_else(deciding, sweeps, 0),
+        "plan_cost": math.nan,
+    }
 
 
 def note_cost(problem: Problem) -> Body:

@@ -62,7 +62,8 @@ def _sweep(
     given = nominal, damping, slopes, iterate, multipliers, stages, context, stiffness
     terms = _stage_terms(model, *(each.numel() for each in given))
     a, b, q, cross, r, by_state, by_move, free, expected = terms(*given)
-    big_p, small_p = symmetric(big_p + q), small_p + by_state
+    big_p = symmetric(big_p + q)
+    small_p = small_p + by_state
     weighted = big_p @ b + cross
     root = free * _inverse_root(b.size2())(upper_triangle(b.T @ weighted + cross.T @ b + r))
     coupling, pull = root @ (weighted.T @ a), root @ (b.T @ small_p + by_move)
@@ -85,7 +86,8 @@ def _sweep_on_matrices(model: Linearised, **variables: Expr) -> Results:
 def _stage_terms(model: Linearised, *sizes: int) -> ca.Function:
     """A and B; the stage's curvature and gradient by the next state and by the move; `free`; and,
     for `_advance`, its gradient and curvature by the signals."""
-    problem, given = model.problem, [ca.SX.sym("given", size) for size in sizes]
+    problem = model.problem
+    given = [ca.SX.sym("given", size) for size in sizes]
     nominal, damping, slopes, iterate, multipliers, stages, context, stiffness = given
     a, b, c, d = model.matrices(slopes)
     gradient, curvature, _ = expansion(
@@ -93,7 +95,8 @@ def _stage_terms(model: Linearised, *sizes: int) -> ca.Function:
     )
     gradient += curvature @ (nominal - iterate)
     curvatures = upper_triangle(c.T @ curvature @ c), c.T @ curvature @ d, d.T @ curvature @ d
-    expected, free = ca.vertcat(gradient, *curvature.nonzeros()), problem.stage.split(stages).free
+    expected = ca.vertcat(gradient, *curvature.nonzeros())
+    free = problem.stage.split(stages).free
     results = [a, b, *curvatures, c.T @ gradient, d.T @ gradient, free, expected]
     return ca.Function("stage_terms", given, results, {"cse": True})
 

@@ -15,7 +15,16 @@ import casadi as ca
 
 from mpcrbf.codegen.buffers import Buffers, parameter, state
 from mpcrbf.codegen.expressions import any_of, clip, finite, last_column
-from mpcrbf.codegen.statements import Assign, Body, Results, Subroutine, Unused, When, With, on_matrices
+from mpcrbf.codegen.statements import (
+    Assign,
+    Body,
+    Results,
+    Subroutine,
+    Unused,
+    When,
+    With,
+    on_matrices,
+)
 from mpcrbf.core.types import Array, Expr
 
 from .gauss_newton import optimise
@@ -76,15 +85,11 @@ def aim_at_steady_state(layout: Layout, curved: bool) -> Body:
 @functools.lru_cache(maxsize=64)
 def _steady_model(problem: Problem) -> Linearised:
     """Its state is u, and y = level + gain u, with the two for theta."""
-    x, u, b = (
-        ca.SX.sym("x", problem.inputs),
-        ca.SX.sym("u", problem.inputs),
-        ca.SX.sym("b", problem.outputs),
-    )
-    d, terms = (
-        ca.SX.sym("d", problem.disturbances),
-        ca.SX.sym("terms", problem.outputs, 1 + problem.inputs),
-    )
+    x = ca.SX.sym("x", problem.inputs)
+    u = ca.SX.sym("u", problem.inputs)
+    b = ca.SX.sym("b", problem.outputs)
+    d = ca.SX.sym("d", problem.disturbances)
+    terms = ca.SX.sym("terms", problem.outputs, 1 + problem.inputs)
     step = ca.Function("step", [x, u, d, b, ca.vec(terms)], [u])
     output = ca.Function("output", [x, d, ca.vec(terms)], [terms @ ca.vertcat(1, x)])
     return Linearised(Problem(step, output, 1, problem.derived, priced=True))
@@ -97,7 +102,8 @@ def _settled(problem: Problem) -> ca.Function:
     ((1 + leak) I - A) dx = B du + step(x) - x
     """
     x, u, d, b, theta = problem.step.sx_in()
-    after, y = problem.step(x, u, d, b, theta), problem.output(x, d, theta)
+    after = problem.step(x, u, d, b, theta)
+    y = problem.output(x, d, theta)
     drive = ca.densify(ca.horzcat(after - x, ca.jacobian(after, u)))
     slopes = [ca.jacobian(after, x), ca.jacobian(y, x)]
     parts = ca.Function("parts", [x, u, d, b, theta], [drive, y, *slopes])
@@ -164,7 +170,7 @@ def _pose(
     setpoints: Expr,
     lows: Expr,
     highs: Expr,
-    unwatched: Expr,
+    unmeasured: Expr,
 ) -> Results:
     stage, shared = problem.stage.split(end_stage), problem.context.split(context)
     low, high, price = (problem.signals.split(rows) for rows in (stage.low, stage.high, prices))
@@ -179,17 +185,15 @@ def _pose(
     # Only an input that cannot move at all is held by its rate, and none is kept from its range.
     step = TRUSTED_STEP if curved else ca.inf
     back = clip(end_inputs, low.u, high.u) - end_inputs
-    down, up = (
-        ca.fmin(ca.if_else(low.move, -step, 0), back),
-        ca.fmax(ca.if_else(high.move, step, 0), back),
-    )
+    down = ca.fmin(ca.if_else(low.move, -step, 0), back)
+    up = ca.fmax(ca.if_else(high.move, step, 0), back)
     has_setpoint = finite(setpoints[:, -1])
-    weight = ca.if_else(has_setpoint * (1 - unwatched), output_weights, 0)
+    weight = ca.if_else(has_setpoint * (1 - unmeasured), output_weights, 0)
     weight = ca.if_else(weight, ca.fmax(weight / ca.mmax(weight), LIGHTEST_SETPOINT), 0)
     # With a setpoint or a limit out of service, prices would be free to run the plant down.
     has_limit = (finite(lows[:, -1]) + finite(highs[:, -1]))[problem.inputs :]
     economy = ECONOMY * (
-        1 - any_of(unwatched * (has_setpoint + has_limit + ca.fabs(price.tracked)))
+        1 - any_of(unmeasured * (has_setpoint + has_limit + ca.fabs(price.tracked)))
     )
     stage = replace(
         stage,

@@ -42,11 +42,14 @@ def write_weights(
     economics: EconomicBuffers,
 ) -> None:
     """Everything is checked first, so that a refused change leaves the numbers as they were."""
-    inputs, free = dynamics.system.inputs, settings.free_moves(settings.steps)
+    inputs = dynamics.system.inputs
+    free = settings.free_moves(settings.steps)
     tracked = SignalGroup.joined(dynamics.system.outputs, derived_signals)
-    weights, move_weights = settings.output_weights(tracked), settings.input_move_weights(inputs)
+    weights = settings.output_weights(tracked)
+    move_weights = settings.input_move_weights(inputs)
     ranks, hard = settings.ranks(tracked), derived.hard_among_tracked
-    priced, unstated = inputs.names + tracked.names, np.full(len(inputs), np.nan)
+    priced = inputs.names + tracked.names
+    unstated = np.full(len(inputs), np.nan)
     prices = numbers_by_name(settings.prices, priced, np.zeros(len(priced)), "prices", -np.inf)
     targets = numbers_by_name(settings.targets, inputs.names, unstated, "targets", -np.inf)
     pull = numbers_by_name(settings.target_weights, inputs.names, unstated, "target_weights")
@@ -56,7 +59,8 @@ def write_weights(
     stated.stated_weights[:], stated.stated_move_weights[:] = weights, move_weights
     economics.stated_prices[:], economics.stated_targets[:] = prices, targets
     economics.stated_target_weights[:], tuning.free[:, 0] = pull, free
-    tuning.emphasis[:-1], tuning.emphasis[-1] = 1.0, float(settings.terminal_weight)
+    tuning.emphasis[:-1] = 1.0
+    tuning.emphasis[-1] = float(settings.terminal_weight)
     tuning.penalties[:] = PENALTY * PENALTY_PER_RANK ** np.where(
         hard, ranks.max() + HARD_RANKS, ranks
     )

@@ -73,7 +73,9 @@ class PID(PairedLoops[PIDSettings]):
 
     def completed(self, settings: PIDSettings) -> PIDSettings:
         settings = super().completed(settings)
-        loops, names, given = self._loops(settings), list(settings.pairs or ()), settings.by_term()
+        loops = self._loops(settings)
+        names = list(settings.pairs or ())
+        given = settings.by_term()
         gains = np.full((3, len(names)), np.nan)
         for row, (term, values) in zip(gains, given.items(), strict=True):
             for name, value in values.items():
@@ -97,7 +99,8 @@ class PID(PairedLoops[PIDSettings]):
         return ranges
 
     def _tuned(self, at: ArrayLike | None, loops: Loops, given: Array | None = None) -> Array:
-        dynamics, inputs = dynamics_of(self.subject), self._system.inputs
+        dynamics = dynamics_of(self.subject)
+        inputs = self._system.inputs
         u = inputs.centre if at is None else vector(at, inputs.names, "at")
         here = steady_point(dynamics, inputs.scale(u))
         along = [] if here.unstable or dynamics.linear else points_along(dynamics, 5)

@@ -67,11 +67,14 @@ class PIDBuffers(Buffers):
 class PIDLaw(Law):
     def __init__(self, estimator: Estimator, loops: Loops, schedule: GainSchedule) -> None:
         super().__init__(estimator)
-        levels, memory = len(schedule.levels), Packing.alike(Memory, len(loops))
+        levels = len(schedule.levels)
+        memory = Packing.alike(Memory, len(loops))
         own = PIDBuffers(levels=levels, gains=3 * len(loops), memory=memory.size)
-        own.gains[:], own.levels[:] = schedule.gains.reshape(levels, -1), schedule.levels
+        own.gains[:] = schedule.gains.reshape(levels, -1)
+        own.levels[:] = schedule.levels
         self._pairs = tuple(zip(loops.inputs.tolist(), loops.outputs.tolist(), strict=True))
-        self._signal, self._past = schedule.signal, memory.views(own.memory)
+        self._signal = schedule.signal
+        self._past = memory.views(own.memory)
         self.buffers.append(own)
 
     def reset(self) -> Body:
@@ -86,10 +89,8 @@ class PIDLaw(Law):
 
 
 def _reset(pairs: Pairs, memory: Expr, y: Expr, u: Expr) -> Results:
-    (driven, measured), packing = (
-        map(list, zip(*pairs, strict=True)),
-        Packing.alike(Memory, len(pairs)),
-    )
+    driven, measured = map(list, zip(*pairs, strict=True))
+    packing = Packing.alike(Memory, len(pairs))
     start = {"integral": u[driven], "move": u[driven], "filtered_output": y[measured]}
     start["error"] = ca.DM.zeros(len(pairs))
     return {"memory": packing.pack(**vars(packing.split(memory)) | start)}
@@ -107,15 +108,11 @@ def _pid(
     idle: Expr,
     out_of_service: Expr,
 ) -> Results:
-    (driven, measured), packing = (
-        map(list, zip(*pairs, strict=True)),
-        Packing.alike(Memory, len(pairs)),
-    )
-    past, (kp, ki, kd), wanted = (
-        packing.split(memory),
-        ca.vertsplit(gains_now, len(pairs)),
-        ca.SX(u),
-    )
+    driven, measured = map(list, zip(*pairs, strict=True))
+    packing = Packing.alike(Memory, len(pairs))
+    past = packing.split(memory)
+    kp, ki, kd = ca.vertsplit(gains_now, len(pairs))
+    wanted = ca.SX(u)
     y, setpoint, u = y[measured], setpoint[measured], u[driven]
     idle = ca.logic_or(idle[driven], out_of_service[measured])
 
@@ -125,7 +122,8 @@ def _pid(
     integral = past.integral + (u - past.move) + (past.kp - kp) * past.error
     integral = ca.if_else(idle + past.was_idle, u - kp * error + kd * change, integral)
     asked = integral + (kp + ki) * error - kd * change
-    move, increment = limited(asked, u, input_limits[driven, :], rate_limits[driven, :]), ki * error
+    move = limited(asked, u, input_limits[driven, :], rate_limits[driven, :])
+    increment = ki * error
     held_back = clip(asked - move, ca.fmin(increment, 0), ca.fmax(increment, 0))
 
     wanted[driven] = asked

@@ -35,7 +35,8 @@ class LoopModel:
         paired = Point(point.u, point.y, point.a, point.b[:, loops.inputs], point.c[loops.outputs])
         ratio = 10 ** (1 / (POINTS_PER_DECADE * fineness))
         # No dead time is longer than the state.
-        spacing, frequencies = LARGEST_TURN / (len(point.a) * fineness), [SLOWEST]
+        spacing = LARGEST_TURN / (len(point.a) * fineness)
+        frequencies = [SLOWEST]
         while (last := frequencies[-1]) < np.pi:
             frequencies.append(min(last * ratio, last + spacing, np.pi))
         z = np.exp(1j * np.array(frequencies))
@@ -72,7 +73,11 @@ class ClosedLoop:
     def radius(self) -> float:
         """Of the slowest pole. The state is the plant's, the integrals and the filters'."""
         (kp, ki, kd), point, identity = self._gains, self._plant.point, self._identity
-        a, b, c, zero, slope = point.a, point.b, point.c, 0 * identity, (1 - FILTER) * np.diag(kd)
+        a = point.a
+        b = point.b
+        c = point.c
+        zero = 0 * identity
+        slope = (1 - FILTER) * np.diag(kd)
         closed = np.block(
             [
                 [a - b @ (np.diag(kp + ki) + slope) @ c, b, b @ slope],
@@ -85,7 +90,8 @@ class ClosedLoop:
     def cost(self, load: float, move_weight: float) -> float:
         """The sum of e^2 + move_weight du^2 after a unit step of each setpoint, and of e^2 after a
         step of `load` in each input. By Parseval's theorem it is an integral over frequency."""
-        response, moves = self._plant.response, self.sensitivity * self._on_error[:, None]
+        response = self._plant.response
+        moves = self.sensitivity * self._on_error[:, None]
         after_setpoint = self._identity - response @ moves
         after_load = load * response @ self.sensitivity
         errors = np.dstack([after_setpoint, after_load]) / self._difference[..., None]

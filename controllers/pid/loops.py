@@ -66,7 +66,8 @@ class PairedLoops(Supervised[G, PIDLaw]):
         return [point.with_output_delays(ages) for point in points]
 
     def _loops(self, settings: G) -> Loops:
-        pairs, system = by_name(settings.pairs, "pairs"), self._system
+        pairs = by_name(settings.pairs, "pairs")
+        system = self._system
         return Loops(
             np.array([position(name, system.inputs.names, "input") for name in pairs]),
             np.array([position(name, system.outputs.names, "output") for name in pairs.values()]),

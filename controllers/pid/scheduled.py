@@ -76,7 +76,9 @@ class ScheduledPID(PairedLoops[ScheduledPIDSettings]):
         return settings if settings.table else replace(settings, table=self._tuned_table(settings))
 
     def _tuned_table(self, settings: ScheduledPIDSettings) -> GainTable:
-        inputs, outputs, loops = self._system.inputs, self._system.outputs, self._loops(settings)
+        inputs = self._system.inputs
+        outputs = self._system.outputs
+        loops = self._loops(settings)
         points = points_along(dynamics_of(self.subject), SCHEDULE_POINTS)
         y = np.array([outputs.unscale(point.y)[loops.outputs[0]] for point in points])
         if (np.diff(y) > 0).all() or (np.diff(y) < 0).all():
@@ -88,8 +90,10 @@ class ScheduledPID(PairedLoops[ScheduledPIDSettings]):
         return levels | dict(zip(settings.gain_keys(), columns, strict=True))
 
     def _schedule(self, settings: ScheduledPIDSettings) -> GainSchedule:
-        table, keys = settings.table or {}, settings.gain_keys()
-        others, lengths = [key for key in table if key not in keys], set(map(len, table.values()))
+        table = settings.table or {}
+        keys = settings.gain_keys()
+        others = [key for key in table if key not in keys]
+        lengths = set(map(len, table.values()))
         if len(others) != 1 or len(table) != len(keys) + 1 or len(lengths) != 1:
             raise ValueError(f"`table` needs equally long lists for one signal and for {keys}.")
         signal = position(others[0], self._system.outputs.names + self._system.inputs.names)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from mpcrbf.core.checks import position
+from mpcrbf.core.controller import CodeNeededError
 from mpcrbf.models.model import Model
 from mpcrbf.models.storage.model_file import MODEL_FILE, model_from
 from mpcrbf.models.storage.schema import PhysicsNeededError
@@ -16,8 +17,9 @@ from ..network_controller import NetworkController
 from ..pid.fixed import PID
 from ..pid.scheduled import ScheduledPID
 from ..supervised import Supervised
+from .migrations import MIGRATIONS
 from .saving import scalings_of
-from .schema import CONTROLLER_FILE, FUNCTIONS, POLICY, read_settings, read_state
+from .schema import CONTROLLER_FILE, FUNCTIONS, POLICY, VERSION, read_settings, read_state
 
 BUNDLED = {k.__name__: k for k in (MPC, LinearMPC, Inversion, NetworkController, PID, ScheduledPID)}
 SAME_SCALING = 1e-6
@@ -36,13 +38,17 @@ def load_controller(
     document = CONTROLLER_FILE.read(path)
     subject = _subject(document, path, physics)
     with CONTROLLER_FILE.reporting_damage(path):
-        settings, state = read_settings(document["settings"]), read_state(document["state"])
-        name, left_out = str(document["controller"]), set(document["left_out"])
+        settings = read_settings(document["settings"])
+        state = read_state(document["state"])
+        for version in range(document["version"], VERSION):
+            state = MIGRATIONS[version](state)
+        name = str(document["controller"])
+        left_out = set(document["left_out"])
         scalings = {
             signal: np.array(pair, dtype=float) for signal, pair in document["scalings"].items()
         }
     if kind is None and name not in BUNDLED:
-        raise ValueError(f"{path} holds a {name!r}. Pass that class, as `kind`.")
+        raise CodeNeededError(f"{path} holds a {name!r}. Pass that class, as `kind`.")
     settings |= _functions(settings, functions, path)
     try:
         controller: Supervised[Any, Any] = (kind or BUNDLED[name])(subject, **settings)
@@ -64,7 +70,7 @@ def _subject(document: dict[str, Any], path: PathLike, physics: Any) -> Any:
                 raise PhysicsNeededError(stored["equations"])
             return physics
     except PhysicsNeededError as outline:
-        raise ValueError(
+        raise CodeNeededError(
             f"{path} rests on equations, and a file holds none. Pass the same plant again, as "
             f"load_controller(path, physics=...). It was {outline}."
         ) from None
@@ -74,7 +80,7 @@ def _functions(settings: dict[str, Any], given: dict[str, Any], path: PathLike) 
     for name in given:
         position(name, FUNCTIONS, "keyword")
     if missing := [name for name in FUNCTIONS if settings.get(name) and name not in given]:
-        raise ValueError(
+        raise CodeNeededError(
             f"{path} holds no functions, and this controller had {' and '.join(missing)}. Pass "
             f"the same again, as load_controller(path, {missing[0]}=...)."
         )

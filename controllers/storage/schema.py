@@ -1,4 +1,4 @@
-"""Version 1 of the controller file: how its settings, its state and a trained policy are stored.
+"""Version 2 of the controller file: how its settings, its state and a trained policy are stored.
 
 The state's keys are the names of the declared state buffers. Renaming one, or changing what it
 holds, takes a new version and a migration.
@@ -32,7 +32,8 @@ from mpcrbf.models.storage.schema import BASIS, NOISE, SIGNALS
 from ..network_law import Policy
 from ..uncertainty import Uncertainty
 
-CONTROLLER_FILE = Format("controller", 1)
+VERSION = 2
+CONTROLLER_FILE = Format("controller", VERSION)
 FUNCTIONS = ("derived", "on_failure")
 """The settings that hold code. A file says only that they were there."""
 

@@ -20,8 +20,8 @@ PREAMBLE = f"""\
 """
 OPTIONS = {"casadi_int": "int", "static_aux": True, "inline_aux": True}
 TEST_FOR_NULL = re.compile(r"arg\[\d+\]\? (arg\[\d+\]\[\d+\]) : 0|if \(res\[\d+\]!=0\) ")
-"""CasADi puts one around each number that a scalar function reads or writes. Our calls pass no null
-pointer, and without the tests it compiles a third sooner. If this ever misses, that is all it costs."""
+"""CasADi puts one around each number that a scalar function reads or writes. We pass no null
+pointer, and without the tests it compiles a third sooner. If this ever misses, that is all."""
 LINES_PER_MATRIX_OPERATION = 10
 
 

@@ -38,7 +38,7 @@ CACHE_BYTES = 100_000_000
 JOB_SECONDS = 300
 STEPS_BETWEEN_POLLS = 64
 """A run shorter than this is over before a compiler could help it."""
-DELAY_SECONDS = 0.3
+DELAY_SECONDS = 0.1
 """A job waits this long, so that it takes no processor time from a short run."""
 SUFFIX = ".dll" if os.name == "nt" else ".so"
 OUR_LIBRARY = re.compile(r"mpcrbf_[0-9a-f]{32}\.(so|dll)")
@@ -194,7 +194,8 @@ def _give_up(command: tuple[str, ...]) -> None:
 def _after_fork() -> None:
     """A child has none of its parent's threads, but it has the locks that they held."""
     global _slots, _starting
-    _slots, _starting = threading.Semaphore(4), threading.Lock()
+    _slots = threading.Semaphore(4)
+    _starting = threading.Lock()
     for library in _libraries:
         library.forget_jobs()
 

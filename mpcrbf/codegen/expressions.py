@@ -1,12 +1,13 @@
 """Small helpers for building CasADi expressions."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import casadi as ca
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..core.types import Expr
+from ..core.types import Array, Expr
 
 SAME_NAMES = {"allow_duplicate_io_names": True}
 """A function's option: a variable that it reads and writes has one name."""
@@ -81,6 +82,13 @@ def last_column(matrix: Expr) -> Expr:
     return later_columns(matrix, matrix.size2() - 1)
 
 
+def column_products(left: Expr, right: Expr) -> Expr:
+    """The dot product of each pair of columns. In MX it is several times quicker than a matrix
+    product, which CasADi adds up in memory."""
+    pairs = zip(ca.horzsplit(left), ca.horzsplit(right), strict=True)
+    return ca.vcat([ca.dot(*pair) for pair in pairs])
+
+
 def least_squares(matrix: Expr, right: Expr) -> Expr:
     """In MX, the shortest x that brings `matrix x` nearest to `right`, for entries of about 1.
 
@@ -96,6 +104,12 @@ def jacobian(values: Expr, variables: Expr) -> Expr:
     """By whichever mode takes fewer operations: CasADi's own choice goes by sparsity alone."""
     modes = ({"allow_forward": False}, {"allow_reverse": False})
     return min((ca.jacobian(values, variables, mode) for mode in modes), key=ca.n_nodes)
+
+
+def slopes_at(values: Expr, by: Expr, symbols: Sequence[Expr], point: Sequence[ArrayLike]) -> Array:
+    """The Jacobian as numbers, for one use. `point` has a value for each of the `symbols`."""
+    slopes = ca.Function("slopes", list(symbols), [ca.jacobian(values, by)])
+    return np.asarray(slopes(*point).full())
 
 
 def symmetric(upper: Expr) -> Expr:

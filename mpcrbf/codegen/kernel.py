@@ -37,7 +37,8 @@ class Kernel:
         """Switch to another build of the function."""
         self._buffer, run = function.buffer()
         # CasADi's call keeps neither its buffer nor the arrays alive, and would crash without them.
-        run.keeps_alive, self.run = (self._buffer, self.arguments, self.results), run
+        run.keeps_alive = (self._buffer, self.arguments, self.results)
+        self.run = run
         for i, array in enumerate(self.arguments):
             self._buffer.set_arg(i, array.reshape(-1, copy=False).data)
         for i, array in enumerate(self.results):

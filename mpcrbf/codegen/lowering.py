@@ -36,7 +36,8 @@ class Lowering:
 
     def _nodes(self, statement: Statement, scope: Scope) -> Iterator[Node]:
         if isinstance(statement, When):
-            flag, then = _flag(statement.flag, scope), self.block(statement.then, scope)
+            flag = _flag(statement.flag, scope)
+            then = self.block(statement.then, scope)
             yield Branch(scope.name, flag, then, self.block(statement.otherwise, scope))
         elif isinstance(statement, While):
             flag = _flag(statement.flag, scope)
@@ -145,15 +146,9 @@ def _along(along: Along, scope: Scope) -> Action:
     shapes, arguments = dict(carried), []
     for name in (name for name in names_read(bound) if name not in carried):
         variable = draft.read(name)
-        rows, columns = variable.shape
-        if name not in along.columns:
-            shapes[name] = variable.shape
-            arguments.append(Span.whole(variable))
-        elif columns >= length:
-            shapes[name] = rows, 1
-            arguments.append(Span(variable, 0, rows, stride=rows))
-        else:
-            raise ValueError(f"{name!r} has {columns} columns to CasADi, and not {length}.")
+        span = _column(variable, length) if name in along.columns else Span.whole(variable)
+        shapes[name] = (span.size, 1) if name in along.columns else variable.shape
+        arguments.append(span)
     code = traced(bound, tuple(shapes.items()), tuple(carried))
 
     results = []
@@ -164,7 +159,10 @@ def _along(along: Along, scope: Scope) -> Action:
     first, last, carry = [], [], None
     if carried:
         now, after = draft.temporary(code.numel_in(0)), draft.temporary(code.numel_out(0))
-        arguments, results, carry, at = [now, *arguments], [after, *results], Copy(now, after), 0
+        arguments = [now, *arguments]
+        results = [after, *results]
+        carry = Copy(now, after)
+        at = 0
         for name, start in starts.items():
             end = draft.write(name, carried[name])
             own = Span(now.variable, at, end.size)
@@ -172,9 +170,17 @@ def _along(along: Along, scope: Scope) -> Action:
             last.append(Copy(end, own))
             at += end.size
 
-    stages, work = range(length)[:: -1 if along.backward else 1], draft.temporary(code.sz_w())
+    stages = range(length)[:: -1 if along.backward else 1]
+    work = draft.temporary(code.sz_w())
     call = Call(code, tuple(arguments), tuple(results), work, stages, carry)
     return draft.finished(*first, call, *last)
+
+
+def _column(variable: Variable, length: int) -> Span:
+    rows, columns = (1, length) if variable.shape == (length, 1) else variable.shape
+    if columns < length:
+        raise ValueError(f"{variable.name!r} has {columns} columns to CasADi, and not {length}.")
+    return Span(variable, 0, rows, stride=rows)
 
 
 def _bound(rule: Rule | With) -> With:

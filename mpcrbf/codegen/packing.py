@@ -16,7 +16,9 @@ class Packing(Generic[T]):
     """`kind` holds the fields: a dataclass that names and describes them, or `Fields`."""
 
     def __init__(self, kind: Callable[..., T], /, **sizes: int) -> None:
-        self._kind, self.names, self.size = kind, tuple(sizes), sum(sizes.values())
+        self._kind = kind
+        self.names = tuple(sizes)
+        self.size = sum(sizes.values())
         ends = zip(sizes, accumulate(sizes.values()), strict=True)
         self._slices = {name: slice(end - sizes[name], end) for name, end in ends}
 

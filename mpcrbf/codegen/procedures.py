@@ -39,7 +39,8 @@ class Procedures:
     """By name. Each works in place on the buffers, with the same answers walked or compiled."""
 
     def __init__(self, buffers: Sequence[Buffers], /, **bodies: Body) -> None:
-        self.program, self._arrays = program_of(buffers, bodies), arrays_of(buffers)
+        self.program = program_of(buffers, bodies)
+        self._arrays = arrays_of(buffers)
         if written := sorted(v.name for v in self.program.written if v.role is Role.PARAMETER):
             raise ValueError(
                 f"A step cannot write the parameters {written}. Declare them as state."
@@ -67,7 +68,7 @@ class Procedures:
 
     @contextlib.contextmanager
     def observed(self, observer: Observer) -> Iterator[None]:
-        """Meanwhile they are walked, compiled or not, and the observer is told of each statement."""
+        """Meanwhile they are walked, compiled or not, and the observer sees each statement."""
         usual = {name: procedure.run for name, procedure in self._procedures.items()}
         was_observed, self._observed = self._observed, True
         self._use(self._walked(observer))

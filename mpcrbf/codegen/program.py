@@ -25,14 +25,16 @@ class Program:
 
     def __init__(self, declared: Declared, procedures: tuple[tuple[str, Body], ...]) -> None:
         self.declared = {entry[0]: Variable(*entry) for entry in declared}
-        lowering, liveness = Lowering(self.declared), Liveness()
+        lowering = Lowering(self.declared)
+        liveness = Liveness()
         self.blocks = {name: lowering.block(body) for name, body in procedures}
         self.wiring = wiring_of(self.blocks.values())
         self._require_read(lowering.unused)
         for block in self.blocks.values():
             if unwritten := sorted(variable.name for variable in liveness.before(block)):
                 raise KeyError(
-                    f"{unwritten} may be read unwritten. Declare them, or write them in each branch."
+                    f"{unwritten} may be read unwritten. Declare them, or write them in "
+                    "each branch."
                 )
         self.offsets = liveness.offsets()
         self.local_size = max((at + v.size for v, at in self.offsets.items()), default=0)

@@ -56,6 +56,7 @@ class Along:
 
     A `carried` variable passes from stage to stage, and ends with its last value. It starts as the
     variable that is named, or as so many zeros. Each other result gains a column for each stage.
+    A vector with an entry for each stage counts as that many columns.
     """
 
     rule: Any

@@ -29,7 +29,8 @@ def traced(bound: With, shapes: Shapes, carried: tuple[str, ...] = ()) -> ca.Fun
     result, so that one copy hands them all to the next stage."""
     kind = ca.MX if getattr(bound.rule, "on_matrices", False) else ca.SX
     arguments = {name: kind.sym(name, *shape) for name, shape in shapes}
-    results, name = bound.rule(*bound.constants, **arguments), bound.rule.__name__
+    results = bound.rule(*bound.constants, **arguments)
+    name = bound.rule.__name__
     if not hasattr(results, "items"):
         raise TypeError(f"The rule {name} must return its results by name, not {results!r}.")
     values = {key: kind(value) for key, value in results.items()}

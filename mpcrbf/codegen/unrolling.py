@@ -16,7 +16,8 @@ SMALL_STAGE = 4000
 
 def unrolled(call: Call) -> list[Call]:
     """Calls that give the very same numbers."""
-    length, backward = len(call.stages), call.stages.step < 0
+    length = len(call.stages)
+    backward = call.stages.step < 0
     width = min(length, STAGES_AT_ONCE)
     if width < 2 or call.may_fail or call.function.n_instructions() > SMALL_STAGE:
         return [call]
@@ -52,7 +53,7 @@ def _joined(
     for k in range(width)[::order]:
         arguments = [a[:, k] if varies else a for a, varies in zip(given, varying, strict=True)]
         results = stage.call([*start, *arguments[carries:]])
-        # copysign(x, x) is x. It keeps CasADi from simplifying across stages, which rounds otherwise.
+        # copysign(x, x) is x. It stops CasADi simplifying across stages, which rounds otherwise.
         start = [ca.copysign(each, each) for each in results[:carries]]
         found.append(results[carries:])
     tables = [ca.horzcat(*columns) for columns in zip(*found[::order], strict=True)]

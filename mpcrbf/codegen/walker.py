@@ -67,7 +67,8 @@ class Walker:
         return run
 
     def _loop(self, loop: Loop) -> Step:
-        flag, body = self._values(loop.flag).data, self._steps(loop.body)
+        flag = self._values(loop.flag).data
+        body = self._steps(loop.body)
 
         def run() -> None:
             for _ in range(loop.most):
@@ -93,7 +94,8 @@ class Walker:
 
     def _call(self, call: Call) -> list[Step]:
         steps: list[Step] = []
-        carry, may_fail = [self._copy(call.carry)] if call.carry else [], call.may_fail
+        carry = [self._copy(call.carry)] if call.carry else []
+        may_fail = call.may_fail
         for stage in call.stages:
             arguments = [self._span(span, stage) for span in call.arguments]
             results = [self._span(span, stage) for span in call.results]

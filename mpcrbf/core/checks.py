@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .labels import floats, in_order
-from .types import Array, Default, Limit
+from .types import Array, Default, Expr, Limit
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -30,13 +30,28 @@ def require_distinct(names: Sequence[str]) -> None:
             raise ValueError(f"The name {name!r} is used twice. Give each signal its own name.")
 
 
+# These three take numbers, arrays or symbols, so that exported C refuses what Python does.
+
+
+def is_at_least(value: Expr, least: float) -> Expr:
+    return (abs(value) < math.inf) * (value >= least)
+
+
+def is_interval(low: Expr, high: Expr) -> Expr:
+    return (low <= high) * (low < math.inf) * (high > -math.inf)
+
+
+def allows_rest(down: Expr, up: Expr) -> Expr:
+    return (down <= 0) * (up >= 0)
+
+
 def number(value: Any, what: str, *, least: float = -math.inf, above: float = -math.inf) -> float:
     """`value` as a finite float within its bound."""
     try:
         result = float(value)
     except (TypeError, ValueError):
         result = math.nan
-    if not (math.isfinite(result) and result >= least and result > above):
+    if not (is_at_least(result, least) and result > above):
         bound = f" of at least {least:g}" if least > -math.inf else ""
         bound = f" above {above:g}" if above > -math.inf else bound
         raise ValueError(f"{what} must be a finite number{bound}, not {value!r}.")
@@ -71,7 +86,7 @@ def interval(limit: Limit, name: str) -> tuple[float, float]:
         raise ValueError(
             f"The limit of {name!r} must be (low, high), with None for an open side, not {limit!r}."
         ) from None
-    if not low <= high or low == math.inf or high == -math.inf:
+    if not is_interval(low, high):
         raise ValueError(f"The limit of {name!r} needs low <= high, not {limit!r}.")
     return low, high
 
@@ -89,7 +104,7 @@ def rate_interval(rate: Limit | float, name: str) -> tuple[float, float]:
         size = number(rate, f"The rate limit of {name!r}", least=0)
         return -size, size
     low, high = interval(rate, name)
-    if not low <= 0 <= high:
+    if not allows_rest(low, high):
         raise ValueError(
             f"The rate limit of {name!r} must allow the input to stay still: low <= 0 <= high, "
             f"not {rate!r}."

@@ -20,6 +20,10 @@ class ControllerError(RuntimeError):
     """The controller has gone too long without a good sample or a good solve."""
 
 
+class CodeNeededError(ValueError):
+    """A saved controller rests on a class, a plant or a function, which a file cannot hold."""
+
+
 @dataclass(frozen=True)
 class Status:
     """How the last step went."""

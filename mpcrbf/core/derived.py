@@ -71,7 +71,8 @@ class Derived:
         """From an even test over those groups. Quantiles, since a ratio may have a pole in it."""
         if not self.names:
             return SignalGroup.empty()
-        rng, reach = np.random.default_rng(0), np.sqrt(3)
+        rng = np.random.default_rng(0)
+        reach = np.sqrt(3)
         draws = (g.unscale(rng.uniform(-reach, reach, (SAMPLED_POINTS, len(g)))) for g in groups)
         values = np.ma.masked_invalid(self.along(*draws))
         low, centre, high = np.array(
@@ -80,10 +81,8 @@ class Derived:
                 for each in values.T
             ]
         ).T
-        spread, unlimited = (
-            np.where(high > low, (high - low) / reach, 1),
-            np.full(len(self), np.inf),
-        )
+        spread = np.where(high > low, (high - low) / reach, 1)
+        unlimited = np.full(len(self), np.inf)
         return SignalGroup(centre, spread, self.names, -unlimited, unlimited)
 
 

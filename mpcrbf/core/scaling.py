@@ -49,7 +49,8 @@ class SignalGroup(Scaling):
     @classmethod
     def from_samples(cls, names: tuple[str, ...], values: Array) -> "SignalGroup":
         """A row a sample, with NaN for a missing value."""
-        low, high = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
+        low = np.nanmin(values, axis=0)
+        high = np.nanmax(values, axis=0)
         spread = np.where(high > low, np.nanstd(values, axis=0), 1.0)
         return cls(np.nanmean(values, axis=0), spread, names, low, high)
 

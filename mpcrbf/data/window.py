@@ -83,7 +83,8 @@ class Window:
 
     def regressors(self, y: Array, v: Array) -> Array:
         """A row for each k, with NaN where the window reaches a gap or before the record."""
-        signals, result = np.hstack([y, v]), np.empty((len(y), self.size))
+        signals = np.hstack([y, v])
+        result = np.empty((len(y), self.size))
         for column, (signal, age, tau) in zip(result.T, self.layout(), strict=True):
             aged = _aged(signals[:, signal], age)
             column[:] = _filtered(aged, tau) if tau else aged

@@ -5,7 +5,7 @@ is learned from a doubtful sample, or without `News`.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import casadi as ca
 import numpy as np
@@ -23,6 +23,7 @@ from .kalman import filter_packing, filter_size
 from .news import News
 from .placement import STEPS_TO_TRUST, PlacementBuffers, place, stretch_known_range
 from .sensitivity import filter_and_sensitivity
+from .weight_covariance import Covariance
 
 WELL_INSIDE, FAMILIAR_RATE = 0.99, 0.05
 
@@ -75,8 +76,10 @@ class AdaptiveFilter(KalmanFilter):
 
     def __init__(self, model: Adaptable) -> None:
         super().__init__(model.system)
-        equations, (trained, spares) = self.system.equations, model.views(self.system.theta)
-        self._model, self._terms_each = model, spares.centres.shape[1] + 1
+        equations = self.system.equations
+        trained, spares = model.views(self.system.theta)
+        self._model = model
+        self._terms_each = spares.centres.shape[1] + 1
         self.adaptation = own = AdaptationBuffers(
             estimated=filter_size(equations),
             outputs=equations.outputs,
@@ -89,7 +92,7 @@ class AdaptiveFilter(KalmanFilter):
         self.numbers.spares_idle.value = not spares.sharpness.any()
         gain = self.system.noise.gain
         learner = weight_learner.learner_buffers(trained, model.network_priors, gain)
-        self.buffers += [own, placement, learner]
+        self.buffers += [own, placement, *learner]
 
     def reset(self) -> Body:
         return [*super().reset(), With(_start, self.system.equations), Assign(sensitivity=0)]
@@ -100,12 +103,14 @@ class AdaptiveFilter(KalmanFilter):
         parts = weights, spares.centres, spares.sharpness, spares.trusted
         places = _Places(*(tuple(map(int, part.flat)) for part in parts))
         network_terms = model.network_priors.shape[1]
-        restart = With(weight_learner.restart_spare, self._terms_each), _forget_sensitivity
+        covariance = Covariance(equations.outputs, network_terms, weights.shape[1])
+        restart = *weight_learner.restart_spare(covariance, self._terms_each), _forget_sensitivity
         with_spares = [
             When("placing", *restart),
             With(_move_disturbance_into_spares, network_terms, self._terms_each),
-            *weight_learner.learn(with_spares=True),
+            *weight_learner.learn(covariance),
         ]
+        without_spares = weight_learner.learn(replace(covariance, with_spares=False))
         adapt: Body = [
             With(_unpack, places, equations),
             When(
@@ -115,8 +120,10 @@ class AdaptiveFilter(KalmanFilter):
                 When("placing", Assign(spares_idle=0)),
                 otherwise=[Assign(placing=0, new_spare=0, new_width=0)],
             ),
-            When("spares_idle", *weight_learner.learn(with_spares=False), otherwise=with_spares),
-            With(_take_effect, places, equations),
+            When("spares_idle", *without_spares, otherwise=with_spares),
+            With(_repack, places),
+            When("sound", otherwise=[Assign(sensitivity=0)]),
+            With(_shift_estimate, equations),
         ]
         return [
             *filter_and_sensitivity(equations, tuple(model.newest_outputs)),
@@ -130,7 +137,8 @@ class AdaptiveFilter(KalmanFilter):
 
 
 def _start(equations: Equations, filter_state: Expr, estimate: Expr, news: Expr) -> Results:
-    b, packing = filter_packing(equations).split(filter_state).b, News.packing(equations.outputs)
+    b = filter_packing(equations).split(filter_state).b
+    packing = News.packing(equations.outputs)
     news = packing.pack(setpoint=estimate, level=0, background=packing.split(news).background)
     return {"news": news, "b_inside": b, "b_when_forgotten": b}
 
@@ -147,11 +155,9 @@ def _classify(
     novelty: Expr,
     uncovered_steps: Expr,
 ) -> Results:
-    novel, learning, inside = (
-        learn * (believed_novelty > 1),
-        learn * informative,
-        inside_data >= 0.5,
-    )
+    novel = learn * (believed_novelty > 1)
+    learning = learn * informative
+    inside = inside_data >= 0.5
     b = filter_packing(equations).split(filter_state).b
     familiar = (inside_data > WELL_INSIDE) * (novelty <= 1)
     return {
@@ -176,9 +182,9 @@ def _unpack(places: _Places, equations: Equations, theta: Expr) -> Results:
 
 
 @on_matrices
-def _forget_sensitivity(sensitivity: Expr, kept_weights: Expr, psi: Expr) -> Results:
-    kept = ca.repmat(kept_weights, 1, sensitivity.size2())
-    return {"sensitivity": sensitivity * kept, "psi": psi * ca.reshape(kept_weights, psi.shape)}
+def _forget_sensitivity(sensitivity: Expr, kept: Expr, psi: Expr) -> Results:
+    by_state = ca.repmat(ca.vec(kept), 1, sensitivity.size2())
+    return {"sensitivity": sensitivity * by_state, "psi": psi * kept}
 
 
 @on_matrices
@@ -193,7 +199,8 @@ def _move_disturbance_into_spares(
 ) -> Results:
     """Outside the data, a new disturbance is taken for the model's local error, so that it does
     not follow the plant back. It goes to the constants of the spares nearby, if any."""
-    constants, weights = slice(network_terms, None, terms_each), ca.MX(weights)
+    constants = slice(network_terms, None, terms_each)
+    weights = ca.MX(weights)
     gates = features[constants, 0]
     moving = any_of(learning) * (ca.sumsqr(gates) > 0.1)
     weights[constants, :] += gates @ ca.if_else(moving, (b - b_inside) / ca.sumsqr(gates), 0).T
@@ -201,39 +208,29 @@ def _move_disturbance_into_spares(
 
 
 @on_matrices
-def _take_effect(
+def _repack(
     places: _Places,
-    equations: Equations,
     theta: Expr,
     weights: Expr,
     centres: Expr,
     sharpness: Expr,
     trusted: Expr,
-    change: Expr,
-    sound: Expr,
-    sensitivity: Expr,
-    filter_state: Expr,
-    b: Expr,
     trained: Expr,
     trained_size: Expr,
 ) -> Results:
-    theta, parts = ca.MX(theta), (weights, centres, sharpness, trusted)
-    for at, values in zip(vars(places).values(), parts, strict=True):
-        theta[list(at)] = ca.vec(values)
-    # The filter would have stood here, had it always had the new weights.
-    sensitivity, packing = ca.if_else(sound, sensitivity, 0), filter_packing(equations)
-    shift, now, n = (
-        (ca.vec(change).T @ sensitivity).T,
-        packing.split(filter_state),
-        equations.estimated,
-    )
-    x, b = (
-        now.x + ca.vertcat(shift[:n], ca.DM.zeros(equations.states - n)),
-        b + shift[n : n + b.numel()],
-    )
-    return {
-        "theta": theta,
-        "sensitivity": sensitivity,
-        "filter_state": packing.pack(**vars(now) | {"x": x, "b": b}),
-        "weight_drift": ca.sqrt(ca.sumsqr(weights - trained) / trained_size),
-    }
+    theta = ca.MX(theta)
+    for at, part in zip(vars(places).values(), (weights, centres, sharpness, trusted), strict=True):
+        theta[list(at)] = ca.vec(part)
+    return {"theta": theta, "weight_drift": ca.sqrt(ca.sumsqr(weights - trained) / trained_size)}
+
+
+@on_matrices
+def _shift_estimate(
+    equations: Equations, change: Expr, sensitivity: Expr, filter_state: Expr, b: Expr
+) -> Results:
+    """To where the filter would have stood, had it always had the new weights: z += Psi dw."""
+    shift = ca.vcat([ca.dot(ca.vec(change), column) for column in ca.horzsplit(sensitivity)])
+    packing, n = filter_packing(equations), equations.estimated
+    now = packing.split(filter_state)
+    x = now.x + ca.vertcat(shift[:n], ca.DM.zeros(equations.states - n))
+    return {"filter_state": packing.pack(**vars(now) | {"x": x, "b": b + shift[n : n + b.numel()]})}

@@ -60,7 +60,7 @@ class EstimatorReport(Buffers):
     estimate: Array = state("outputs")
     load: Array = state("outputs")
     """Scaled: the outputs, and what the unmeasured disturbance adds to them within 20 steps."""
-    surprised: Array = state("outputs")
+    large_innovation: Array = state("outputs")
     """1 where the last innovations are far beyond what the model and its noise explain."""
     informed: Scalar = scratch()
     """1 if the law has enough to act on."""
@@ -86,7 +86,8 @@ class Estimator(ABC):
         sample.d_scaling[:] = disturbances.centre, disturbances.spread
         sample.u[:], sample.d[:] = inputs.centre, disturbances.centre
         sample.setpoint[:] = np.nan
-        self.sample, self.report = sample, EstimatorReport(inputs=len(inputs), outputs=len(outputs))
+        self.sample = sample
+        self.report = EstimatorReport(inputs=len(inputs), outputs=len(outputs))
         self.buffers: list[Buffers] = [sample, self.report]
 
     @abstractmethod

@@ -25,7 +25,7 @@ from .starting import start_filter
 PASSING_SHARE, LASTING_SHARE = 0.01, 1.0
 """A trend in the innovations widens the filter, so that it is quiet at rest and quick after an
 upset. Nearly all of it is put down to a lasting disturbance, since loads mostly stay."""
-UNWATCHED_DRIFT = 1e-3
+OUT_OF_SERVICE_DRIFT = 1e-3
 """What each step out of service adds to the variance of an output's load, in spreads squared. Its
 first reading afterwards is then taken as it is, and not as the start of an upset."""
 
@@ -72,13 +72,16 @@ class KalmanFilter(Estimator):
         super().__init__(system.inputs, system.outputs, system.disturbances, system.dt)
         self.system = system = replace(system, noise=system.noise.offset_free())
         self.sample.dead_time.value = system.longest_delay
-        inputs, outputs, noise = system.inputs, system.outputs, noise_numbers(system)
+        inputs = system.inputs
+        outputs = system.outputs
+        noise = noise_numbers(system)
         self.numbers = numbers = self.numbers_kind(
             theta=len(system.theta), signals=len(outputs) + len(inputs), outputs=len(outputs)
         )
         numbers.theta[:] = system.theta
         numbers.known_range[:] = np.hstack([g.scale(g.range) for g in (outputs, inputs)])
-        estimate, history = filter_packing(system.equations), history_packing(len(outputs))
+        estimate = filter_packing(system.equations)
+        history = history_packing(len(outputs))
         self._own = own = FilterBuffers(
             noise=len(noise),
             filter_state=estimate.size,
@@ -94,7 +97,7 @@ class KalmanFilter(Estimator):
 
     def reset(self) -> Body:
         start = With(start_filter, self.system.equations)
-        return [start, Assign(pull=0, rejected_steps=0, novelty=0, surprised=0)]
+        return [start, Assign(pull=0, rejected_steps=0, novelty=0, large_innovation=0)]
 
     def update(self) -> Body:
         return [_update(self.system.equations)]
@@ -132,7 +135,7 @@ class FilterStep:
         pulled = ca.diag(ca.densify(expected.slope @ (carried - pull)))
         gate = innovation_gate(y, ignored, expected.y, variance, pulled, past, noise)
         unexplained = gate.excess_trend * variance
-        lasting = LASTING_SHARE * unexplained + UNWATCHED_DRIFT * ignored
+        lasting = LASTING_SHARE * unexplained + OUT_OF_SERVICE_DRIFT * ignored
         estimate.widen(PASSING_SHARE * unexplained, lasting / noise.gain**2)
         shifts = estimate.correct(innovation, expected.slope, noise.sensor, gate.accepted)
         # A reading that turns out to be frozen should never have been believed, so it is undone.
@@ -153,7 +156,7 @@ class FilterStep:
             "pull": next_pull,
             "estimate": history.estimate,
             "load": estimate.b * noise.gain,
-            "surprised": history.surprised,
+            "large_innovation": history.large_innovation,
             "rejected_steps": ca.mmax(history.rejected_in_a_row),
             "novelty": estimate.novelty,
             "informed": 1,

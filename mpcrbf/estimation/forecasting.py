@@ -64,7 +64,8 @@ def filtered(system: System, track: Track, start: Array | None = None) -> Filter
         x = system.rest(np.nan_to_num(held(track.y)[0]), *system.split(track.drivers[0]))
         variances = np.concatenate([np.ones(system.equations.estimated), 100 * system.noise.drift])
         start = filter_numbers(system, x, np.zeros(len(system.outputs)), np.diag(variances))
-    rows, constants = [track.drivers, track.y, track.blind], _constants(system)
+    rows = [track.drivers, track.y, track.blind]
+    constants = _constants(system)
     return Filtered(*scan(_filter_step(system.equations), start, rows, constants))
 
 
@@ -124,7 +125,9 @@ def _forecast_steps(equations: Equations, steps: int) -> ca.Function:
 
 @functools.lru_cache(maxsize=32)
 def _filter_step(equations: Equations) -> ca.Function:
-    row, y, blind = _Row(equations), ca.SX.sym("y", equations.outputs), ca.SX.sym("blind")
+    row = _Row(equations)
+    y = ca.SX.sym("y", equations.outputs)
+    blind = ca.SX.sym("blind")
     # With its drivers unknown, the plant may have moved by a whole spread.
     row.estimate.predict(row.u, row.d, replace(row.noise, process=row.noise.process + blind))
     expected = row.estimate.outputs(row.d)

@@ -95,7 +95,8 @@ class SymbolicFilter:
         """z+ = f(z),    P+ = F P F' + the disturbances' share,    F = df/dz."""
         equations, estimated = self.equations, self.equations.estimated
         self.novelty = equations.novelty(self.x, u, d, self.theta)
-        at, pole = equations.symbols(), ca.SX.sym("pole", equations.outputs)
+        at = equations.symbols()
+        pole = ca.SX.sym("pole", equations.outputs)
         after = equations.step(*at)
         slope = jacobian(
             ca.vertcat(after[:estimated], pole * at.b), ca.vertcat(at.x[:estimated], at.b)
@@ -105,7 +106,8 @@ class SymbolicFilter:
         self.b = noise.load_pole * self.b
         renewal = ca.diagcat(ca.diag(noise.states), ca.SX(equations.outputs, equations.outputs))
         if equations.coloured:
-            pole, self.colour = noise.colour_pole, noise.colour_pole * self.colour
+            pole = noise.colour_pole
+            self.colour = noise.colour_pole * self.colour
             self.transition = ca.diagcat(self.transition, ca.diag(pole))
             renewal = ca.diagcat(renewal, ca.diag(noise.colour * (1 - pole**2)))
         self.covariance = _mirrored(self.transition @ self.covariance @ self.transition.T + renewal)

@@ -41,7 +41,8 @@ def slopes_function(equations: Equations) -> ca.Function:
 def disturbance_gain(equations: Equations, theta: Array, x: Array, u: Array, d: Array) -> Array:
     """`Noise.gain` around an operating point."""
     slopes = linearised(equations, theta, x, u, d)
-    response, gain = np.zeros_like(slopes.disturbance), np.ones(equations.outputs)
+    response = np.zeros_like(slopes.disturbance)
+    gain = np.ones(equations.outputs)
     for _ in range(GAIN_STEPS):
         response = slopes.state @ response + slopes.disturbance
         gain = np.maximum(gain, np.abs(np.diag(slopes.output @ response)))

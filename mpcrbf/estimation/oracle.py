@@ -28,16 +28,15 @@ class Oracle(KalmanFilter):
 
     def __init__(self, system: System, scaling: Scaling) -> None:
         super().__init__(system)
-        self._scaling, self._told = scaling, OracleBuffers(states=len(scaling.centre))
+        self._scaling = scaling
+        self._told = OracleBuffers(states=len(scaling.centre))
         self.buffers.append(self._told)
 
     def reveal(self, true_state: Array, parameters: Array) -> None:
         if len(true_state) != len(self._told.true_state) or np.ndim(true_state[0]):
             raise ValueError("An oracle needs the plant that it was built on. Pass oracle=False.")
-        self._told.true_state[:], self.numbers.theta[:] = (
-            self._scaling.scale(true_state),
-            parameters,
-        )
+        self._told.true_state[:] = self._scaling.scale(true_state)
+        self.numbers.theta[:] = parameters
         self._told.revealed.value = 1
 
     def update(self) -> Body:

@@ -28,7 +28,8 @@ def place(
 
     `centres` has a column for each spare. `new_spare` is 1 for the one that is placed, if any.
     """
-    placed, size = sharpness > 0, window.numel()
+    placed = sharpness > 0
+    size = window.numel()
     offsets = ca.repmat(window, 1, sharpness.numel()) - centres
     widths_away = ca.if_else(placed, ca.sqrt(ca.sum1(offsets**2).T / size) * sharpness, np.inf)
     covered = ca.mmin(widths_away) < REACH
@@ -54,7 +55,8 @@ def place(
 def stretch_known_range(
     signal_columns: tuple[int, ...], known_range: Expr, window: Expr, covered: Expr
 ) -> Results:
-    (low, high), signals = ca.horzsplit(known_range), window[list(signal_columns)]
+    low, high = ca.horzsplit(known_range)
+    signals = window[list(signal_columns)]
     stretched = ca.horzcat(ca.fmin(low, signals), ca.fmax(high, signals))
     return {"known_range": ca.if_else(covered, stretched, known_range)}
 

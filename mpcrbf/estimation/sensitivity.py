@@ -30,7 +30,8 @@ def filter_and_sensitivity(equations: Equations, newest_outputs: tuple[int, ...]
     window, features, inside = equations.regressors(
         step.before.x, step.u, step.d, step.before.b, step.theta
     )
-    packing, dead_time = News.packing(equations.outputs), ca.SX.sym("dead_time")
+    packing = News.packing(equations.outputs)
+    dead_time = ca.SX.sym("dead_time")
     packed, news = packing.symbols()
     arguments = step.arguments | {"news": packed, "dead_time": dead_time}
 
@@ -74,5 +75,7 @@ def _sensitivity(matrices: dict[str, Expr], features: Expr, newest: tuple[int, .
         sensitivity[own[output], row] += given["features"][:, output]
     gradient = sensitivity @ c.T
     psi = ca.horzcat(*(gradient[weights, output] for output, weights in enumerate(own)))
-    results = {"sensitivity": sensitivity - gradient @ k.T, "gradient": gradient, "psi": psi}
+    for output, column in enumerate(ca.horzsplit(gradient)):
+        sensitivity = ca.mac(column, -k[:, output].T, sensitivity)
+    results = {"sensitivity": sensitivity, "gradient": gradient, "psi": psi}
     return function("sensitivity", given, results)

@@ -40,7 +40,7 @@ TREND_RATE, POWER_RATE, LEVEL_RATE = 0.3, 0.05, 0.1
 """Of running means, which so remember about 3, 20 and 10 samples."""
 TREND_BY_CHANCE = 8.0
 """The squared trend over its variance is chi-square, and passes this on one step in 200."""
-SURPRISE = 5.0
+LARGE_INNOVATION = 5.0
 """In deviations of the trained noise: the filter's own would widen to fit a wrong model."""
 
 
@@ -53,7 +53,8 @@ def within_reach(values: Expr, centre: Expr, spread: Expr, low: Expr, high: Expr
     """A stricter test, for a value that no model can check. A valve may well be shut, although its
     test kept it near 50, but it is not at -999. Without a known range, it is the same test."""
     reach = ca.fmax(REACH * spread, ca.fabs(centre))
-    bounded, possible = ca.fabs(high - low) < np.inf, plausible((values - centre) / spread)
+    bounded = ca.fabs(high - low) < np.inf
+    possible = plausible((values - centre) / spread)
     return (low - reach <= values) * (values <= high + reach) * ca.logic_or(bounded, possible)
 
 
@@ -88,7 +89,7 @@ class SensorHistory:
     """A running mean of the normalised innovation."""
     power: Expr
     """A running mean of its square: 1 while the noise model holds."""
-    surprised: Expr
+    large_innovation: Expr
     """Whether the last reading to come was far off its prediction, or in a trend."""
 
 
@@ -123,8 +124,10 @@ def innovation_gate(
     `pulled` is the part of the expected move that the present reading and its repeats have caused.
     """
     y = ca.if_else(ignored, np.nan, y)
-    innovation, deviation = y - expected, ca.sqrt(variance)
-    expected_move, repeated = expected - past.estimate, y == past.reading
+    innovation = y - expected
+    deviation = ca.sqrt(variance)
+    expected_move = expected - past.estimate
+    repeated = y == past.reading
     possible = ca.fabs(innovation) < IMPOSSIBLE
     # Without noise a reading can rest for ever, and an unstable model would blow up its rounding.
     free_move = expected_move - pulled * (noise.sensor > NOISE_FREE)
@@ -140,10 +143,12 @@ def innovation_gate(
     trend_variance = TREND_RATE / (2 - TREND_RATE)
     excess_trend = ca.if_else(fresh, positive(trend**2 / trend_variance - TREND_BY_CHANCE), 0)
     usual = ca.sqrt(noise.sensor + noise.colour + noise.process + noise.drift)
+    far_off = ca.fabs(innovation) > LARGE_INNOVATION * usual
     # Both means are clipped, so that one large upset does not linger in them.
     power = past.power + POWER_RATE * (clip(normalised**2, 0, 25) - past.power)
     # A laboratory's reading is not missing until it is overdue, and then counts once an interval.
-    absent, waited = ca.logic_not(ca.fabs(y) < np.inf), past.steps_waited + 1
+    absent = ca.logic_not(ca.fabs(y) < np.inf)
+    waited = past.steps_waited + 1
     overdue = waited >= ca.floor(LATEST * noise.interval)
     fault = ca.if_else(absent, overdue / noise.interval, 1)
     history = SensorHistory(
@@ -161,8 +166,10 @@ def innovation_gate(
         level=past.level + LEVEL_RATE * (past.estimate - past.level),
         trend=clip(trend, -2, 2),
         power=ca.if_else(fresh, power, past.power),
-        surprised=ca.if_else(
-            accepted, (ca.fabs(innovation) > SURPRISE * usual) + excess_trend > 0, past.surprised
+        large_innovation=ca.if_else(
+            accepted,
+            far_off + excess_trend > 0,
+            past.large_innovation,
         ),
     )
     return GateResult(accepted, fresh, ca.logic_or(repeated, absent), excess_trend, history)

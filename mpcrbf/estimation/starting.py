@@ -32,12 +32,11 @@ def start_filter(
     at_rest: Expr,
 ) -> Results:
     """At rest, b is whatever makes the sample an equilibrium."""
-    outputs, assumed, y = (
-        equations.outputs,
-        noise_packing(equations).split(noise),
-        scaled(y, y_scaling),
-    )
-    y, none = ca.if_else(plausible(y), y, 0), ca.DM.zeros(outputs)
+    outputs = equations.outputs
+    assumed = noise_packing(equations).split(noise)
+    y = scaled(y, y_scaling)
+    y = ca.if_else(plausible(y), y, 0)
+    none = ca.DM.zeros(outputs)
     # One noisy reading fills the whole window, so its errors move together.
     misread = ca.horzcat(none, ca.diag(ca.sqrt(assumed.sensor + assumed.colour)))
     drivers = scaled(u, u_scaling), scaled(d_before, d_scaling)
@@ -65,9 +64,11 @@ def start_filter(
 @functools.lru_cache(maxsize=64)
 def _starting_point(equations: Equations) -> ca.Function:
     """The state that shows the outputs y, and at rest the load b that holds it there."""
-    (y, u, d, theta), at_rest = equations.rest.mx_in(), ca.MX.sym("at_rest")
+    y, u, d, theta = equations.rest.mx_in()
+    at_rest = ca.MX.sym("at_rest")
     x, n = equations.rest(y, u, d, theta), equations.estimated
-    shown, steady = equations.output(x, d, theta), at_rest * equations.starts_steady
+    shown = equations.output(x, d, theta)
+    steady = at_rest * equations.starts_steady
     if equations.rests_anywhere:
         b = shown - equations.output(equations.step(x, u, d, 0, theta), d, theta)
     else:
@@ -78,7 +79,8 @@ def _starting_point(equations: Equations) -> ca.Function:
             a[:n, :n] - ca.DM.eye(n), push[:n, :], c[:, :n], ca.DM(y.numel(), y.numel())
         )
         found = least_squares(balance, ca.vertcat(ca.DM.zeros(n), y - shown))
-        change, b = ca.if_else(steady, found[:n], push[:n, :] @ (y - shown)), found[n:]
+        change = ca.if_else(steady, found[:n], push[:n, :] @ (y - shown))
+        b = found[n:]
         x = ca.vertcat(x[:n] + ca.if_else(finite(change), change, 0), x[n:])
     b = ca.if_else(steady * finite(b), b, 0)
     return ca.Function("starting_point", [y, u, d, theta, at_rest], [x, ca.densify(b)])

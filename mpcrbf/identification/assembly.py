@@ -31,7 +31,7 @@ REPEATING = 0.9
 
 
 @dataclass(frozen=True)
-class Territory:
+class TrainingRegion:
     """Where the data lie, in terms of one window."""
 
     mixture: Mixture
@@ -40,7 +40,7 @@ class Territory:
     high: Array
 
     @classmethod
-    def of(cls, records: list[Scaled], window: Window, seed: int) -> "Territory":
+    def of(cls, records: list[Scaled], window: Window, seed: int) -> "TrainingRegion":
         # As in the fits, a driver's first value is taken to have held before its record.
         pad = ((window.depth - 1, 0), (0, 0))
         pairs = [
@@ -73,18 +73,16 @@ class Assembler:
     data: TrainingData
     stable: bool
     seed: int
-    territories: dict[Window, Territory] = field(default_factory=dict)
+    regions: dict[Window, TrainingRegion] = field(default_factory=dict)
 
     def __call__(self, candidates: Sequence[Candidate]) -> LearnedDynamics:
         """They cover each output once. Its intervals are not calibrated yet."""
         data, blocks = self.data, tuple(candidate.block for candidate in candidates)
-        window, outputs = (
-            _summary_window(blocks, len(data.outputs), len(data.drivers)),
-            len(data.outputs),
-        )
-        if window not in self.territories:
-            self.territories[window] = Territory.of(data.records, window, self.seed)
-        known = self.territories[window]
+        window = _summary_window(blocks, len(data.outputs), len(data.drivers))
+        outputs = len(data.outputs)
+        if window not in self.regions:
+            self.regions[window] = TrainingRegion.of(data.records, window, self.seed)
+        known = self.regions[window]
         dynamics = data.make_dynamics(
             narx=Narx(
                 blocks,
@@ -114,10 +112,8 @@ class Assembler:
         by_output = {i: own for c in candidates for i, own in zip(c.outputs, c.noise, strict=True)}
         fitted = np.array([by_output[i] for i in range(len(by_output))]).T
         sensor, process, drift, load_pole, colour, colour_pole = fitted
-        size, resolution = (
-            (data.targets.spread / data.outputs.spread) ** 2,
-            resolution_of(data.measured),
-        )
+        size = (data.targets.spread / data.outputs.spread) ** 2
+        resolution = resolution_of(data.measured)
         # Rounding errs by this much, although a reading that stays on one level hides it.
         least_sensor = np.maximum(resolution**2 / 12 - size * colour, QUIETEST_SENSOR)
         return Noise(

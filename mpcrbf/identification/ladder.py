@@ -17,9 +17,9 @@ from .rung_names import LINEAR_RUNGS
 FOLD_ORDER = (3, 1, 2, 0)
 WANTED_ROWS, ORIGINS = 2000, 400
 """Of a long record, only enough folds are held out to give these rows, and forecasts from these."""
-WORTHWHILE = 0.01
+LEAST_GAIN = 0.01
 """A higher rung has to lower the score by this share, since it is slower and extrapolates worse."""
-JOINT_WORTHWHILE = 0.1
+LEAST_JOINT_GAIN = 0.1
 """A joint linear model's many lags can forecast a nonlinear plant a little better, and yet control
 it much worse."""
 
@@ -45,7 +45,7 @@ class Ladder:
             best, *others = [name for name in rungs if name in allowed] or list(rungs)[:1]
             for name in others:
                 gains = self._log_scores(number, best) - self._log_scores(number, name)
-                if _clear(gains, JOINT_WORTHWHILE if name in LINEAR_RUNGS else WORTHWHILE):
+                if _clear(gains, LEAST_JOINT_GAIN if name in LINEAR_RUNGS else LEAST_GAIN):
                     best = name
             choice.append(best)
         return tuple(choice)

@@ -87,10 +87,8 @@ class Block:
         if is_linear(self.basis):
             return self.basis.expression(x, shape, weights)
         fed, size = self.window.fed_back, self.window.size
-        near, (low, high) = (
-            clip(x, *ca.vertsplit(numbers.near, size)),
-            ca.vertsplit(numbers.far, size),
-        )
+        near = clip(x, *ca.vertsplit(numbers.near, size))
+        low, high = ca.vertsplit(numbers.far, size)
         far = ca.vertcat(clip(x[:fed], low[:fed], high[:fed]), x[fed:])
         backbone = ca.reshape(numbers.backbone, self.backbone.shape)
         return self.basis.expression(near, shape, weights) + backbone.T @ (far - near)

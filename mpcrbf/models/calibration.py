@@ -21,7 +21,8 @@ class Calibration:
         from scipy.special import ndtri
 
         _, steps, outputs = normalised.shape
-        ratios, gaussian = np.ones((steps, len(LEVELS), outputs)), ndtri((1 + np.array(LEVELS)) / 2)
+        ratios = np.ones((steps, len(LEVELS), outputs))
+        gaussian = ndtri((1 + np.array(LEVELS)) / 2)
         for step, output in np.ndindex(steps, outputs):
             sizes = np.abs(normalised[:, step, output])
             if len(known := sizes[np.isfinite(sizes)]) >= FEWEST_ERRORS:

@@ -28,7 +28,8 @@ def control_system(system: System, y: Array, drivers: Array) -> Any:
     """A nonlinear python-control system whose state is zero at rest at this point."""
     from ..core.python_control import discrete_system
 
-    equations, (start, _, resting_d) = system.equations, _at_rest(system, y, drivers)
+    equations = system.equations
+    start, _, resting_d = _at_rest(system, y, drivers)
 
     def update(state: Array, drivers: Array) -> Array:
         u, d = system.split(system.drivers.scale(drivers))

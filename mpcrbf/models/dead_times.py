@@ -9,7 +9,7 @@ A dead time of (n + f) samples, with n whole and 0 <= f < 1, turns a signal s in
 import math
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import casadi as ca
 
@@ -24,20 +24,31 @@ LONGEST = 2000
 """In samples."""
 
 
+class PastValues(NamedTuple):
+    """Where each signal's past stands in a plant's state, newest first."""
+
+    inputs: list[range]
+    parameters: list[range]
+    outputs: list[range]
+
+
 class DeadTimes:
-    """`drivers` are the inputs and then the parameters."""
+    """The drivers are the inputs and then the parameters."""
 
     def __init__(
         self,
         stated: StatedDeadTimes | None,
         states: Sequence[str],
-        drivers: Sequence[str],
+        inputs: Sequence[str],
+        parameters: Sequence[str],
         outputs: Sequence[str],
         dt: float,
         continuous: bool,
     ) -> None:
+        drivers = [*inputs, *parameters]
         names, channels = [*drivers, *outputs], {}
-        self._drivers, self._outputs = len(drivers), [0.0] * len(outputs)
+        self._drivers = len(drivers)
+        self._outputs = [0.0] * len(outputs)
         given = by_name(stated, "dead_times")
         for key in sorted(given, key=lambda key: isinstance(key, tuple)):  # pairs overrule
             samples = _in_samples(given[key], key, dt)
@@ -58,16 +69,17 @@ class DeadTimes:
         # The outputs' come first, beside the states: a filter need not estimate the others.
         self._order = [*range(len(drivers), len(names)), *range(len(drivers))]
         self.registers: list[str] = []
-        self.places: list[range] = [range(0)] * len(names)
-        """Where each driver's past stands in the state, newest first, and then each output's."""
+        places = [range(0)] * len(names)
         for signal in self._order:
             first = len(states) + len(self.registers)
-            self.places[signal] = range(first, first + self._depths[signal])
+            places[signal] = range(first, first + self._depths[signal])
             self.registers += [f"{names[signal]}_{n + 1}" for n in range(self._depths[signal])]
-
-    def longest(self, inputs: int) -> int:
-        """From any of those first drivers to any output, in samples."""
-        return math.ceil(max(map(self._longest_of, range(inputs))) + max(self._outputs))
+        self.past_values = PastValues(
+            places[: len(inputs)], places[len(inputs) : len(drivers)], places[len(drivers) :]
+        )
+        from_inputs = max(map(self._longest_of, range(len(inputs))))
+        self.longest = math.ceil(from_inputs + max(self._outputs))
+        """From any input to any output, in samples."""
 
     def added_to(
         self, x: Expr, u: Expr, p: Expr, jump: Expr, rate: Expr, y: Expr
@@ -79,7 +91,8 @@ class DeadTimes:
         resting = [ca.repmat(present[signal], self._depths[signal], 1) for signal in self._order]
 
         def interpolated(signal: int, samples: float) -> Expr:
-            whole, part = int(samples), samples % 1
+            whole = int(samples)
+            part = samples % 1
             newer = ages[signal][whole]
             return newer + part * (ages[signal][whole + 1] - newer) if part else newer
 
@@ -97,7 +110,8 @@ class DeadTimes:
             return result
 
         state = ca.vertcat(x, *(lines[signal] for signal in self._order))
-        given, still = {"x": state, "u": u, "p": p}, ca.SX(len(self.registers), 1)
+        given = {"x": state, "u": u, "p": p}
+        still = ca.SX(len(self.registers), 1)
         switches = {
             round(samples % 1, 9) for samples in self._channels.values() if self._continuous
         }

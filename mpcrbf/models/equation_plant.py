@@ -7,6 +7,7 @@ from typing import Any, Self
 import casadi as ca
 import numpy as np
 
+from ..codegen.expressions import slopes_at
 from ..codegen.kernel import evaluate
 from ..core.checks import by_name, number, position, require_distinct
 from ..core.derived import holds_nan
@@ -14,7 +15,7 @@ from ..core.plant import Plant, Stepper
 from ..core.signals import Signal, names_of, nominal_of
 from ..core.types import Array, Expr, Fields
 from . import transition
-from .dead_times import DeadTimes, StatedDeadTimes
+from .dead_times import DeadTimes, PastValues, StatedDeadTimes
 from .plant_equations import PlantEquations
 from .settling import settling
 
@@ -51,17 +52,17 @@ class EquationPlant(Plant):
             self.dead_times = by_name(self.dead_times, "dead_times") | by_name(
                 dead_times, "dead_times"
             )
-        drivers = names_of([*self.inputs, *self.parameters])
-        require_distinct([*names_of(self.states), *drivers])
+        require_distinct(names_of([*self.states, *self.inputs, *self.parameters]))
         self._dead_times = DeadTimes(
             self.dead_times,
             names_of(self.states),
-            drivers,
+            names_of(self.inputs),
+            names_of(self.parameters),
             names_of(self.outputs),
             self.dt,
             self.continuous,
         )
-        self.delay = max(self.delay, self._dead_times.longest(len(self.inputs)))
+        self.delay = max(self.delay, self._dead_times.longest)
         try:
             self._cached_equations  # noqa: B018 - report a mistake in the equations now
         except Exception as error:
@@ -115,19 +116,17 @@ class EquationPlant(Plant):
 
         from ..core.python_control import labels
 
-        plant, x, equations = (
-            self.replace(**values),
-            self.steady_state(guess, **values),
-            self.equations,
-        )
+        plant = self.replace(**values)
+        x = self.steady_state(guess, **values)
+        equations = self.equations
 
         def slopes(law: ca.Function, *at: Array) -> Array:
             """By the first two arguments, side by side."""
             given = law.sx_in()
-            slope = ca.Function("slope", given, [ca.jacobian(law(*given), ca.vertcat(*given[:2]))])
-            return np.asarray(slope(*at).full())
+            return slopes_at(law(*given), ca.vertcat(*given[:2]), given, at)
 
-        at, size = (x, plant.nominal_input, plant.nominal_parameters), len(x)
+        at = (x, plant.nominal_input, plant.nominal_parameters)
+        size = len(x)
         sampled = not self.continuous or bool(self._dead_times.registers)
         law = slopes(equations.jump if sampled else equations.rate, *at)
         for share, rate in equations.pieces if sampled and self.continuous else ():
@@ -162,9 +161,8 @@ class EquationPlant(Plant):
         return (*names_of(self.states), *self._dead_times.registers)
 
     @property
-    def past_values(self) -> list[range]:
-        """Where they stand in the state, for each input, parameter and output."""
-        return self._dead_times.places
+    def past_values(self) -> PastValues:
+        return self._dead_times.past_values
 
     @property
     def state_scale(self) -> Array:
@@ -192,7 +190,8 @@ class EquationPlant(Plant):
         x = nominal_of(self.states)
         for name, value in (values or {}).items():
             x[position(name, names_of(self.states), "state")] = number(value, f"The state {name!r}")
-        x, fill = np.pad(x, (0, len(self._dead_times.registers))), self.equations.without_history
+        x = np.pad(x, (0, len(self._dead_times.registers)))
+        fill = self.equations.without_history
         return evaluate(fill, x, self.nominal_input, self.nominal_parameters)[0]
 
     @cached_property
@@ -203,14 +202,11 @@ class EquationPlant(Plant):
 
     def _fastest_rate(self) -> float:
         """One over the shortest time constant at the nominal point."""
-        (x, u, p), own = self.equations.rate.sx_in(), slice(len(self.states))
-        slope = ca.Function(
-            "slope", [x, u, p], [ca.jacobian(self.equations.rate(x, u, p)[own], x[own])]
-        )
+        given = self.equations.rate.sx_in()
+        own = slice(len(self.states))
         at = self._state_of(self.initial), self.nominal_input, self.nominal_parameters
-        return float(
-            -np.linalg.eigvals(np.nan_to_num(slope(*at).full(), posinf=0, neginf=0)).real.min()
-        )
+        slopes = slopes_at(self.equations.rate(*given)[own], given[0][own], given, at)
+        return float(-np.linalg.eigvals(np.nan_to_num(slopes, posinf=0, neginf=0)).real.min())
 
     @cached_property
     def _cached_start(self) -> Array:
@@ -224,7 +220,8 @@ class EquationPlant(Plant):
             key: {signal.name: symbols[key][i] for i, signal in enumerate(group)}
             for key, group in groups.items()
         }
-        v, size = Fields(**named["x"], **named["u"], **named["p"]), len(self.states)
+        v = Fields(**named["x"], **named["u"], **named["p"])
+        size = len(self.states)
         jump = self.update(v)
         rates = self.derivatives(v) if self.continuous or jump is None else [0.0] * size
         after = symbols["x"] if jump is None else _column(jump, size, "update")

@@ -81,12 +81,15 @@ class HybridDynamics(LearnedDynamics):
         plant_y = _rescaled(physics.equations.output(z, plant_d, p), physics.outputs, self.outputs)
         difference = Scaling(np.zeros(len(self.outputs)), self.outputs.spread)
         e = _rescaled(y - plant_y, difference, self.mismatch)
-        x, estimated = network.rest(e, u, ca.vertcat(d, plant_y), weights), network.estimated
+        x = network.rest(e, u, ca.vertcat(d, plant_y), weights)
+        estimated = network.estimated
         state = ca.vertcat(x[:estimated], z[: len(self.plant.state_names)], x[estimated:])
         return ca.Function("rest", [y, u, d, ca.vertcat(weights, p)], [state])
 
     def _equations(self) -> Equations:
-        network, physics, size = self.narx.equations, self._physics, len(self.plant.state_names)
+        network = self.narx.equations
+        physics = self._physics
+        size = len(self.plant.state_names)
         x, u, _, b, weights = network.symbols()
         z, d = ca.SX.sym("z", size), ca.SX.sym("d", len(self.disturbances))
         p = physics.equations.symbols().theta
@@ -107,7 +110,8 @@ class HybridDynamics(LearnedDynamics):
         x_next = network.step(x, u, more_drivers, b / e_spread, weights)
         e = network.output(x, 0, weights) * e_spread + e_centre
         novelty = network.novelty(x, u, more_drivers, weights)
-        state, theta = joined(x, z), ca.vertcat(weights, p)
+        state = joined(x, z)
+        theta = ca.vertcat(weights, p)
         return Equations(
             ca.Function("step", [state, u, d, b, theta], [joined(x_next, z_next)]),
             ca.Function("output", [state, d, theta], [plant_output(z) + e]),

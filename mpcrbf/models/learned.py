@@ -39,7 +39,8 @@ class LearnedDynamics(Dynamics):
 
     @cached_property
     def system(self) -> System:
-        narx, groups = self.narx, (self.inputs, self.outputs, self.disturbances)
+        narx = self.narx
+        groups = (self.inputs, self.outputs, self.disturbances)
         equations = replace(narx.equations, coloured=bool(self.noise.colour.any()))
         delays = max(narx.input_delays), min(narx.input_delays)
         return System(equations, narx.theta, *groups, self.dt, self.noise, *delays)
@@ -60,7 +61,8 @@ class LearnedDynamics(Dynamics):
     @property
     def state_scaling(self) -> Scaling:
         """What gives the state in the signals' own units."""
-        signals, at = SignalGroup.joined(self.outputs, self.system.drivers), self.narx.state_signals
+        signals = SignalGroup.joined(self.outputs, self.system.drivers)
+        at = self.narx.state_signals
         return Scaling(signals.centre[at], signals.spread[at])
 
     def steady_outputs(self, u: Array, d: Array, guess: Array | None = None) -> Array:
@@ -76,7 +78,8 @@ class LearnedDynamics(Dynamics):
 
     def adaptable(self) -> Adaptable:
         narx, outputs = self._with_spares.narx, len(self.outputs)
-        signals, priors = narx.window.signals(), np.zeros((outputs, *[narx.network_terms] * 2))
+        signals = narx.window.signals()
+        priors = np.zeros((outputs, *[narx.network_terms] * 2))
         for block in narx.blocks:
             terms = len(block.weights)
             priors[list(block.outputs), :terms, :terms] = block.change_prior()

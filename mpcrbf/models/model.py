@@ -68,12 +68,16 @@ class Model(ModelContents, Reportable):
         steps = count(steps, "steps", 1, MOST_STEPS)
         width = self.dynamics.interval_widths(probability(level, "level"), steps)[-1]
         mean, variance = np.full((2, *track.y.shape), np.nan)
-        novel, futures = np.zeros(len(data), dtype=bool), ahead(track.drivers, steps)[1:]
-        block, origins, state = max(64, FORECAST_BLOCK // steps), len(data) - steps, None
+        novel = np.zeros(len(data), dtype=bool)
+        futures = ahead(track.drivers, steps)[1:]
+        block = max(64, FORECAST_BLOCK // steps)
+        origins = len(data) - steps
+        state = None
         for first in range(0, origins, block):
             rows = slice(first, min(first + block, origins))
             states = filtered(system, track[rows], state).states
-            found, state = forecasts(system, states, futures[rows], steps), states[-1]
+            found = forecasts(system, states, futures[rows], steps)
+            state = states[-1]
             later = slice(rows.start + steps, rows.stop + steps)
             mean[later], variance[later] = found.y[:, -1], found.variance[:, -1]
             novel[later] = (found.novelty > 1).any(axis=(1, 2))
@@ -125,10 +129,8 @@ class Model(ModelContents, Reportable):
 
     def insist(self) -> "Model":
         """The same model, for controllers to accept. Its `objections` become notes."""
-        baseline, dynamics = (
-            self.baseline and self.baseline.insist(),
-            replace(self.dynamics, objections=()),
-        )
+        baseline = self.baseline and self.baseline.insist()
+        dynamics = replace(self.dynamics, objections=())
         return replace(
             self, dynamics=dynamics, baseline=baseline, notes=self.notes + self.objections
         )

@@ -128,16 +128,20 @@ class Narx:
         u, d = ca.SX.sym("u", self.inputs), ca.SX.sym("d", len(self.window.delays) - self.inputs)
         now = self._present(state, ca.vertcat(u, d), numbers)
         x = ca.vertcat(*(now[Slot(regressor)] for regressor in self.window.layout()))
-        weights, terms = ca.reshape(numbers.weights, -1, self.outputs), self.network_terms
+        weights = ca.reshape(numbers.weights, -1, self.outputs)
+        terms = self.network_terms
         y = y_without_spares = self._next_outputs(now, weights, numbers.offset + b, numbers)
-        novelty, inside, features = self._novelty(x, numbers), 1, _own_slopes(y, weights[:terms, :])
+        novelty = self._novelty(x, numbers)
+        inside = 1
+        features = _own_slopes(y, weights[:terms, :])
         if self.spares:
             # What is learned outside the data goes to the spares, and leaves the inside alone.
             spares = Spares(numbers.centres, numbers.sharpness, numbers.trusted, weights[terms:, :])
             correction, novelty_among_spares = spares.expression(x)
             outside_by = ca.sumsqr(x - clip(x, numbers.low, numbers.high))
             inside = ca.exp(-clip(outside_by / HANDOVER**2, 0, 50))
-            y, novelty = y + correction * (1 - inside), ca.fmin(novelty, novelty_among_spares)
+            y = y + correction * (1 - inside)
+            novelty = ca.fmin(novelty, novelty_among_spares)
             features = ca.vertcat(features * inside**2, _own_slopes(y, spares.weights))
 
         def step(next_y: Expr) -> ca.Function:
@@ -198,7 +202,8 @@ class Narx:
     def _next_outputs(self, now: dict[Slot, Expr], weights: Expr, b: Expr, numbers: Fields) -> Expr:
         y = ca.SX.zeros(self.outputs)
         for number, block in enumerate(self.blocks):
-            own, outputs = self._of_block(number, numbers), list(block.outputs)
+            own = self._of_block(number, numbers)
+            outputs = list(block.outputs)
             x = [
                 now[slot] if regressor.tau else block.curve(regressor.signal, own)(now[slot])
                 for regressor, slot in zip(
@@ -227,7 +232,8 @@ class Narx:
 
     @cached_property
     def _numbers(self) -> dict[str, Array]:
-        weights, places = np.zeros((self.outputs, self.network_terms)), {}
+        weights = np.zeros((self.outputs, self.network_terms))
+        places = {}
         for block in self.blocks:
             weights[list(block.outputs), : len(block.weights)] = block.weights.T
         if spares := self.spares:

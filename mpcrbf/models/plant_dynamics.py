@@ -11,7 +11,7 @@ from typing import NamedTuple
 import casadi as ca
 import numpy as np
 
-from ..codegen.expressions import scaled, unscaled
+from ..codegen.expressions import scaled, slopes_at, unscaled
 from ..codegen.kernel import evaluate
 from ..core.plant import PlantError
 from ..core.scaling import Scaling, SignalGroup
@@ -64,7 +64,8 @@ class PlantDynamics(Dynamics):
     def system(self) -> System:
         plant, outputs = self._plant, self._outputs
         equations = self._accurate_equations()
-        theta, groups = plant.nominal_parameters, (self._inputs, outputs, self._disturbances)
+        theta = plant.nominal_parameters
+        groups = (self._inputs, outputs, self._disturbances)
         u, d = np.zeros(len(self._inputs)), np.zeros(len(self._disturbances))
         gain = disturbance_gain(equations, theta, self._state(plant.start()[0], u), u, d)
         sensor = (np.array([s.noise for s in plant.outputs]) / outputs.spread) ** 2 + 1e-8
@@ -88,14 +89,15 @@ class PlantDynamics(Dynamics):
         """Past inputs are scaled as the inputs are, so that MPC sees them for what they are."""
         spread = self._plant.state_scale.copy()
         centre = np.zeros(len(spread))
-        for i, past in enumerate(self._plant.past_values[: len(self._inputs)]):
+        for i, past in enumerate(self._plant.past_values.inputs):
             centre[past], spread[past] = self._inputs.centre[i], self._inputs.spread[i]
         return Scaling(centre, spread)
 
     @property
     def state_names(self) -> tuple[str, ...]:
-        known = self._plant.past_values[: -len(self._plant.outputs)]
-        return self._plant.state_names[: len(self._plant.state_names) - sum(map(len, known))]
+        """Without the past inputs and parameters, which are known, and stand last."""
+        names, past = self._plant.state_names, self._plant.past_values
+        return names[: len(names) - sum(map(len, past.inputs + past.parameters))]
 
     def steady_outputs(self, u: Array, d: Array, guess: Array | None = None) -> Array:
         system = self.system
@@ -138,7 +140,9 @@ class PlantDynamics(Dynamics):
 
     def _in_own_units(self, u: Expr, d: Expr, theta: Expr) -> tuple[Expr, Expr]:
         """The plant's inputs, and its parameters with the measured disturbances among them."""
-        inputs, measured, p = self._inputs, self._disturbances, type(theta)(theta)
+        inputs = self._inputs
+        measured = self._disturbances
+        p = type(theta)(theta)
         for i, at in enumerate(self._plant.measured_positions):
             p[at] = d[i] * measured.spread[i] + measured.centre[i]
         return u * ca.DM(inputs.spread) + ca.DM(inputs.centre), p
@@ -148,7 +152,8 @@ class PlantDynamics(Dynamics):
         """An output's spread is that of an even test over all that the step responses reach."""
         y = self._plant.start()[1]
         reached = np.array([transition.next_y for transition in self._step_responses] + [y])
-        spread, unlimited = np.abs(reached - y).max(axis=0) / np.sqrt(3), np.full(len(y), np.inf)
+        spread = np.abs(reached - y).max(axis=0) / np.sqrt(3)
+        unlimited = np.full(len(y), np.inf)
         names = names_of(self._plant.outputs)
         return SignalGroup(y, np.where(spread > 0, spread, 1), names, -unlimited, unlimited)
 
@@ -158,7 +163,8 @@ class PlantDynamics(Dynamics):
         plant, inputs = self._plant, self._inputs
         visited, step = [], plant.stepper()
         for move in np.vstack([np.diag(inputs.spread), -np.diag(inputs.spread)]):
-            x, u = plant.start()[0], np.clip(inputs.centre + 1.5 * move, inputs.low, inputs.high)
+            x = plant.start()[0]
+            u = np.clip(inputs.centre + 1.5 * move, inputs.low, inputs.high)
             with contextlib.suppress(PlantError):
                 for _ in range(plant.delay + plant.hold[1]):
                     after, y = step(x, u, plant.nominal_parameters)
@@ -187,7 +193,9 @@ class PlantDynamics(Dynamics):
         return equations
 
     def _error_of(self, equations: Equations) -> float:
-        theta, scale, errors = self._plant.nominal_parameters, self._plant.state_scale, [0.0]
+        theta = self._plant.nominal_parameters
+        scale = self._plant.state_scale
+        errors = [0.0]
         d, b = np.zeros(equations.disturbances), np.zeros(equations.outputs)
         for x, u, next_x, next_y in self._step_responses:
             u = self._inputs.scale(u)
@@ -202,24 +210,23 @@ class PlantDynamics(Dynamics):
         return float(np.quantile(errors_or_inf, SHARE_WITHIN_TOLERANCE, method="higher"))
 
     def _equations(self, method: Method, substeps: int) -> Equations:
-        plant, inputs, outputs, measured = (
-            self._plant,
-            self._inputs,
-            self._outputs,
-            self._disturbances,
-        )
+        plant = self._plant
+        inputs = self._inputs
+        outputs = self._outputs
+        measured = self._disturbances
         size, scaling = len(plant.state_names), self._scaling_columns
         state, u = ca.SX.sym("x", size + len(inputs)), ca.SX.sym("u", len(inputs))
         d, b = ca.SX.sym("d", len(measured)), ca.SX.sym("b", len(outputs))
         theta = ca.SX.sym("theta", len(plant.parameters))
-        x, (held, p) = unscaled(state[:size], scaling), self._in_own_units(u, d, theta)
+        x = unscaled(state[:size], scaling)
+        held, p = self._in_own_units(u, d, theta)
         x_next = plant.equations.jump(x, held, p)
         for share, rate in plant.equations.pieces:
             for _ in range(steps := math.ceil(share * substeps)):
                 x_next = method(partial(_rate_at, rate, held, p), x_next, share * plant.dt / steps)
         y = (plant.equations.output(x, p) - ca.DM(outputs.centre)) / ca.DM(outputs.spread)
         after = ca.vertcat(scaled(x_next, scaling), u)
-        for i, past in enumerate(plant.past_values[: len(inputs)]):
+        for i, past in enumerate(plant.past_values.inputs):
             for place, newer in zip(past, [u[i], *(state[at] for at in past)], strict=False):
                 after[place] = newer
         at_source = plant.equations.undelayed_output(x, p) / ca.DM(outputs.spread)
@@ -237,14 +244,12 @@ class PlantDynamics(Dynamics):
     def _push(self, after: Expr, y: Expr, state: Expr, u: Expr, d: Expr, theta: Expr) -> Expr:
         """b pushes the state the shortest way that moves each output by b. Behind a sensor's dead
         time, the push is as old as that by the time it shows, and has been carried along since."""
-        plant, slopes = self._plant, [ca.jacobian(value, state) for value in (after, y)]
+        plant = self._plant
         start = self._state(plant.start()[0], np.zeros(u.numel()))
-        at_start = ca.Function("slopes", [state, u, d, theta], slopes)(
-            start, 0, 0, plant.nominal_parameters
-        )
-        a, c = (slope.full() for slope in at_start)
+        at = start, 0, 0, plant.nominal_parameters
+        a, c = (slopes_at(value, state, [state, u, d, theta], at) for value in (after, y))
         push = np.linalg.pinv(c)
-        for column, past in zip(push.T, plant.past_values[-len(c) :], strict=True):
+        for column, past in zip(push.T, plant.past_values.outputs, strict=True):
             for _ in past:
                 column[:] = a @ column
         return ca.sparsify(ca.DM(push), 1e-12)

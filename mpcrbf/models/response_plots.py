@@ -17,7 +17,8 @@ LOCAL_STEPS = {"model, low in the range": (0.15, 0.35), "model, high in the rang
 
 
 def draw_responses(part: SubFigure, model: ModelContents) -> None:
-    drivers, channels = model.inputs + model.disturbances, model.review.channels
+    drivers = model.inputs + model.disturbances
+    channels = model.review.channels
     axes = part.subplots(len(model.outputs), len(drivers), squeeze=False, sharex="row")
     found = {(channel.output, channel.driver): channel for channel in channels}
     steps = int(max(channel.samples[-1] for channel in channels)) + 1
@@ -44,7 +45,8 @@ def draw_responses(part: SubFigure, model: ModelContents) -> None:
 def _draw_channel(
     axis: Axes, model: ModelContents, channel: ChannelReview, local: dict[str, Array]
 ) -> None:
-    unit, time = units_of(model, channel), channel.samples * model.dt
+    unit = units_of(model, channel)
+    time = channel.samples * model.dt
     response, low, high = channel.response * unit
     axis.fill_between(time, low, high, color=colour(0), alpha=0.25, linewidth=0, label="95% band")
     axis.plot(time, response, color=colour(0), label="mean over the test")

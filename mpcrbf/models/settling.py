@@ -18,12 +18,17 @@ SETTLED, GOOD_ENOUGH = 1e-13, 1e-9
 def settling(equations: PlantEquations, dt: float, scale: tuple[float, ...]) -> ca.Function:
     """See `EquationPlant.settling`."""
     jump_function, rate_function = equations.jump, equations.rate
-    (x, u, p), size = rate_function.sx_in(), ca.DM(scale)
+    x, u, p = rate_function.sx_in()
+    size = ca.DM(scale)
     change = (jump_function(x, u, p) - x + dt * rate_function(x, u, p)) / size
     imbalance = ca.Function("imbalance", [x, u, p], [change])
     slope = ca.Function("slope", [x, u, p], [ca.jacobian(change, x) @ ca.diag(size)])
 
-    given = {"x": ca.MX.sym("x", x.shape), "u": ca.MX.sym("u", u.shape), "p": ca.MX.sym("p", p.shape)}
+    given = {
+        "x": ca.MX.sym("x", x.shape),
+        "u": ca.MX.sym("u", u.shape),
+        "p": ca.MX.sym("p", p.shape),
+    }
     x, u, p = given.values()
     move, to_beat = ca.MX.sym("move", x.shape), ca.MX.sym("to_beat")
 

@@ -63,7 +63,8 @@ def _errors(model: ModelContents) -> Table:
     dynamics, found = model.dynamics, model.validation
     kind = "linear" if dynamics.narx.linear else "static curves"
     kind = f"{model.populations} populations" if model.populations > 1 else kind
-    rmse, forecasts = found.errors * dynamics.outputs.spread, np.fmax.reduce(found.horizon_errors)
+    rmse = found.errors * dynamics.outputs.spread
+    forecasts = np.fmax.reduce(found.horizon_errors)
     columns = zip(model.outputs, rmse, found.errors, found.linear_errors, forecasts, strict=True)
     return Table(
         f"Model ({kind}), on held-out data",

@@ -79,7 +79,8 @@ def _succeeds(transition: Kernel, y: Array) -> bool:
 def _hard_sample(
     integration: Integration, names: Sequence[str], x: Array, u: Array, p: Array
 ) -> Array:
-    scale, coarser = np.array(integration.scale), np.full(len(x), np.nan)
+    scale = np.array(integration.scale)
+    coarser = np.full(len(x), np.nan)
     for steps in FIXED_STEPS:
         path = _by_fixed_steps(integration, steps, x, u, p)
         if np.isfinite(end := path[-1]).all() and np.allclose(coarser, end, AGREEMENT, AGREEMENT):
@@ -124,7 +125,8 @@ def _cause(path: Array, scale: Array, names: Sequence[str]) -> str:
 def _transition(integration: Integration) -> ca.Function:
     equations, size = integration.equations, ca.DM(integration.scale)
     x, u, p = equations.jump.mx_in()
-    after, method = equations.jump(x, u, p), "rosenbrock" if integration.implicit else "erk"
+    after = equations.jump(x, u, p)
+    method = "rosenbrock" if integration.implicit else "erk"
     options = {"abstol": TOLERANCE, "reltol": TOLERANCE, "show_eval_warnings": False}
     options |= {"max_num_steps": integration.most_steps}
     for share, rate in equations.pieces if integration.continuous else ():

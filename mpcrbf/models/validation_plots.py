@@ -36,7 +36,8 @@ def plot_validation(model: ModelContents, path: Target) -> Figure:
 
 def _draw_briefly(part: SubFigure, model: ModelContents, output: int) -> None:
     """With only the driver that moves it most, and the one that its errors follow most."""
-    found, drivers = model.validation, model.inputs + model.disturbances
+    found = model.validation
+    drivers = model.inputs + model.disturbances
     widths = [2.4] * bool(found.runs) + [1, 1, 1]
     *run, horizon, correlations, gain = part.subplots(1, len(widths), width_ratios=widths)
     if found.runs:
@@ -72,14 +73,16 @@ def _draw_run(axis: Axes, model: ModelContents, runs: Runs, output: int) -> None
     y, run, linear = (
         model.dynamics.outputs.unscale(v)[:, output] for v in (runs.y, runs.run, runs.linear_run)
     )
-    time, half = np.arange(len(y)) * model.dt, np.nanquantile(np.abs(run - y), 0.95)
+    time = np.arange(len(y)) * model.dt
+    half = np.nanquantile(np.abs(run - y), 0.95)
     axis.plot(time, y, ".", color="black", markersize=2, label="measured")
     axis.plot(time, linear, color=colour(1), linewidth=0.8, label="linear model")
     axis.plot(time, run, color=colour(0), linewidth=1, label="model")
     axis.fill_between(
         time, run - half, run + half, color=colour(0), alpha=0.2, lw=0, label="95% band"
     )
-    low, high = np.nanmin(y), np.nanmax(y)
+    low = np.nanmin(y)
+    high = np.nanmax(y)
     kind = "free run" if model.dynamics.stable else f"{SHORT_RUN}-step forecast"
     axis.set(
         title=f"Held-out {kind}: error {found.errors[output]:.1%} of the spread "
@@ -93,7 +96,8 @@ def _draw_run(axis: Axes, model: ModelContents, runs: Runs, output: int) -> None
 
 
 def _draw_horizon(axis: Axes, model: ModelContents, found: Validation, output: int) -> None:
-    steps, spread = 1 + np.arange(len(found.horizon_errors)), model.dynamics.outputs.spread[output]
+    steps = 1 + np.arange(len(found.horizon_errors))
+    spread = model.dynamics.outputs.spread[output]
     axis.plot(steps, found.horizon_errors[:, output] * spread, color=colour(0), label="model")
     axis.plot(
         steps, found.linear_horizon_errors[:, output] * spread, color=colour(1), label="linear"

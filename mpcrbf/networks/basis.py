@@ -131,7 +131,8 @@ class Gates(Basis):
         size, outputs = len(self), weights.shape[1]
         models = weights.reshape(size, -1, outputs).transpose(2, 0, 1).reshape(outputs * size, -1)
         stacked = np.vstack([models, self.shape]) if self.affine and size > 1 else models
-        offsets, slopes = stacked[:, :1], np.ascontiguousarray(stacked[:, 1:])
+        offsets = stacked[:, :1]
+        slopes = np.ascontiguousarray(stacked[:, 1:])
 
         def linear(columns: Array) -> Array:
             values: Array = slopes @ columns
@@ -208,7 +209,8 @@ class Gates(Basis):
     def _pull(self, x: Array, weights: Array) -> tuple[Array, Array]:
         """The gates, and dy/d(log gate j) = g[j] (y[j] - y) as (rows, outputs, populations)."""
         affine = _affine(x)
-        gates, local = self._gates(x, affine), self._local(affine, weights)
+        gates = self._gates(x, affine)
+        local = self._local(affine, weights)
         return gates, (gates[:, None] * (local - _blend(gates, local))).T
 
 

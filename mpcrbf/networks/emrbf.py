@@ -66,7 +66,8 @@ class EMRBF(Network):
             None if populations is None else count(populations, "populations", 1, MOST_POPULATIONS)
         )
         self.covariance = covariance
-        self.max_iter, self.tol = count(max_iter, "max_iter"), number(tol, "tol", least=0)
+        self.max_iter = count(max_iter, "max_iter")
+        self.tol = number(tol, "tol", least=0)
         self.restarts, self.seed = count(restarts, "restarts"), count(seed, "seed", least=0)
 
     @property
@@ -94,7 +95,8 @@ class EMRBF(Network):
         """
         from scipy.special import stdtrit
 
-        rows, freedom = self._rows(x), np.maximum(self._counts - 1, 1)[:, None]
+        rows = self._rows(x)
+        freedom = np.maximum(self._counts - 1, 1)[:, None]
         quantiles = stdtrit(freedom, (1 + probability(level, "level")) / 2)
         half = self._gates.gates(rows).T @ (quantiles * np.sqrt(self._variances / freedom))
         mean = self._gates.predict(rows, self._weights)
@@ -104,7 +106,8 @@ class EMRBF(Network):
         """Bounds on a new measurement: the quantiles of the mixture given x."""
         from scipy.special import ndtr
 
-        rows, tail = self._rows(x), (1 - probability(level, "level")) / 2
+        rows = self._rows(x)
+        tail = (1 - probability(level, "level")) / 2
         gates, local = self._local(rows)
         fitted = len(self._weights) // len(self._mixture)
         counts = np.maximum(self._counts, fitted + 1)[:, None]
@@ -137,7 +140,8 @@ class EMRBF(Network):
 
         The density is a mixture of its own, since a population that fits y well may span a gap.
         """
-        rows, level = self._rows(x), probability(level, "level")
+        rows = self._rows(x)
+        level = probability(level, "level")
         if self._density is None:
             rng = np.random.default_rng(self.seed)
             seen = rng.permutation(subsample(self._training[0], 8000, rng))
@@ -165,10 +169,8 @@ class EMRBF(Network):
         else:
             wanted = paired(y, y, outputs, outputs)[0]
             fixed = wanted[:, :0]
-        fixed, wanted = (
-            (fixed - self._x.centre[others]) / self._x.spread[others],
-            self._y.scale(wanted),
-        )
+        fixed = (fixed - self._x.centre[others]) / self._x.spread[others]
+        wanted = self._y.scale(wanted)
         given = np.append(others, inputs + np.arange(outputs))
         weights, candidates = self._mixture.conditional(given, sought, np.hstack([fixed, wanted]))
         trials = np.empty((*candidates.shape[:2], inputs))
@@ -203,14 +205,16 @@ class EMRBF(Network):
     def _learn(self, x: Array, y: Array) -> None:
         if self.asked and self.asked > len(x):
             raise ValueError(f"Too few rows for {self.asked} populations: {len(x)}. Ask for fewer.")
-        z, rng = np.hstack([x, y]), np.random.default_rng(self.seed)
+        z = np.hstack([x, y])
+        rng = np.random.default_rng(self.seed)
         em = EM(x.shape[1], self.covariance, self.max_iter, self.tol)
         self._mixture, history = em.best(z, self.asked, self.restarts, rng)
         self.log_likelihood = np.array(history) - np.log([*self._x.spread, *self._y.spread]).sum()
         self._given, self._wanted = np.split(np.arange(z.shape[1]), [x.shape[1]])
         weights, self._covariances = self._mixture.regression(self._given, self._wanted)
         self._variances = self._covariances.diagonal(axis1=1, axis2=2)
-        self._counts, full = self._mixture.shares * len(z), self.covariance == "full"
+        self._counts = self._mixture.shares * len(z)
+        full = self.covariance == "full"
         coefficients = self._mixture.marginal(self._given).coefficients()
         self._basis = self._gates = Gates(coefficients, x.shape[1], full)
         self._weights = np.concatenate(weights) if full else weights[:, 0]

@@ -66,7 +66,8 @@ class Mixture:
         return np.column_stack([constant, linear, quadratic])
 
     def log_density(self, z: Array) -> Array:
-        coefficients, result = self.coefficients(), np.empty(len(z))
+        coefficients = self.coefficients()
+        result = np.empty(len(z))
         for rows in blocks(len(z)):
             result[rows] = softmax(coefficients @ monomials(z[rows]))[1]
         return result

@@ -98,7 +98,10 @@ class Network(ABC):
         return self._basis
 
     def _fit(self, x: Array, y: Array, x_scaling: Scaling, y_scaling: Scaling) -> Self:
-        self._x, self._y, self._training, self._online = x_scaling, y_scaling, (x, y), None
+        self._x = x_scaling
+        self._y = y_scaling
+        self._training = (x, y)
+        self._online = None
         self._learn(x, y)
         return self
 

@@ -57,7 +57,8 @@ class RBF(Network):
         )
         self.basis, self.placement, self.normalised, self.bias = basis, placement, normalised, bias
         self.linear = linear
-        self.ridge, self.seed = number(ridge, "ridge", least=0), count(seed, "seed", least=0)
+        self.ridge = number(ridge, "ridge", least=0)
+        self.seed = count(seed, "seed", least=0)
 
     @property
     def centres(self) -> Array:

@@ -38,7 +38,8 @@ class Spares:
 
     def expression(self, x: Expr) -> tuple[Expr, Expr]:
         """With symbols for fields: the correction, and the novelty as the trusted ones see it."""
-        size, sharpness = x.numel(), ca.vertsplit(self.sharpness)
+        size = x.numel()
+        sharpness = ca.vertsplit(self.sharpness)
         offsets = [x - centre for centre in ca.vertsplit(self.centres, size)]
         pairs = zip(offsets, sharpness, strict=True)
         squares = ca.vertcat(*(ca.sumsqr(z) * (s * s / size) for z, s in pairs))

@@ -10,7 +10,6 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from .files import replacing
 from .report import Reportable
@@ -26,9 +25,10 @@ class OutFiles:
 
     def require_free(self) -> None:
         index, *rest = self._paths
-        report = _our_report(index)
-        taken = [path for path in rest if path.exists() and not self._ours(path, report)]
-        if taken := [index] * (index.exists() and report is None) + taken:
+        digests = _digests_in(index)
+        taken = [index] if index.exists() and digests is None else []
+        taken += [p for p in rest if p.exists() and (digests or {}).get(p.name) != _digest(p)]
+        if taken:
             raise ValueError(
                 f"This would replace {', '.join(map(str, taken))}, which this command did not "
                 "write, or which changed since. Move it away, or choose another `--out`."
@@ -52,20 +52,12 @@ class OutFiles:
         reports = [Path(f"{self.stem}.{kind}") for kind in ("json", "png", "html", "csv")]
         return reports + self.others
 
-    def _ours(self, path: Path, report: dict[str, Any] | None) -> bool:
-        if report and "files" not in report:
-            # Version 0.1.0 kept no digests, but it always wrote the whole set, in one go.
-            times = [each.stat().st_mtime for each in self._paths if each.exists()]
-            return (
-                len(times) >= len(self._paths) - len(self.others) and max(times) - min(times) < 60
-            )
-        return report is not None and report["files"].get(path.name) == _digest(path)
 
-
-def _our_report(path: Path) -> dict[str, Any] | None:
+def _digests_in(index: Path) -> dict[str, str] | None:
+    """None unless it is one of our reports."""
     try:
-        report: dict[str, Any] = json.loads(path.read_bytes())
-        return report if "mpcrbf" in report["versions"] and "title" in report else None
+        report = json.loads(index.read_bytes())
+        return dict(report["files"]) if "mpcrbf" in report["versions"] else None
     except (OSError, LookupError, TypeError, ValueError):
         return None
 

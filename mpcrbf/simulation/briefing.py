@@ -21,7 +21,8 @@ BySample = Callable[[int], Any]
 
 
 def setpoints_for(controller: Controller, wiring: Wiring, conditions: Conditions) -> BySample:
-    pairs, own = zip(wiring.output_names, wiring.outputs, strict=True), derived_of(controller)
+    pairs = zip(wiring.output_names, wiring.outputs, strict=True)
+    own = derived_of(controller)
     columns = {name: conditions.setpoints[:, at] for name, at in pairs}
     columns |= {name: path for name, path in conditions.derived_setpoints.items() if name in own}
     columns = {name: path for name, path in columns.items() if not np.isnan(path[0])}
@@ -90,7 +91,8 @@ def _limits(
             for name, late, sides in told
         }
 
-    columns, preview = [side for *_, sides in told for side in sides], _preview(controller)
+    columns = [side for *_, sides in told for side in sides]
+    preview = _preview(controller)
     return _when_changing(columns, len(conditions.setpoints), preview, steady, coming)
 
 

@@ -41,7 +41,8 @@ def excite(
     position(kind, list(KINDS), "kind of excitation")
     shortest, longest = hold or plant.hold
     hold = (count(shortest, "The shortest hold"), count(longest, "The longest hold", shortest))
-    rng, limits = np.random.default_rng(count(seed, "seed", least=0)), dict(limits or {})
+    rng = np.random.default_rng(count(seed, "seed", least=0))
+    limits = dict(limits or {})
     plant, outputs = plant.seeded(seed), names_of(plant.outputs)
     targets = {name: limits.pop(name) for name in outputs if controller and name in limits}
     known = plant.measured_positions
@@ -104,7 +105,8 @@ def _ranges(
 
 
 def _response(plant: Plant, u: Array, d: Array, known: list[int]) -> Array:
-    y, p = np.empty((len(u), len(plant.outputs))), plant.nominal_parameters
+    y = np.empty((len(u), len(plant.outputs)))
+    p = plant.nominal_parameters
     step, cause = plant.stepper(), "an output blew up"
     x, y[0] = plant.start()
     for k in range(len(u) - 1):

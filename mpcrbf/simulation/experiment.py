@@ -82,7 +82,8 @@ class Experiment:
 
     @cached_property
     def metric_names(self) -> list[str]:
-        conditions, plant = self.conditions(self.plant, np.random.default_rng(0)), self.plant
+        conditions = self.conditions(self.plant, np.random.default_rng(0))
+        plant = self.plant
         y, u = conditions.noise[:0], np.empty((0, len(plant.inputs)))
         nothing = Run(next(iter(self.controllers.values())), y, y, u, [], np.empty(0), "", {})
         return list(measure(nothing, plant, conditions, self.yardstick))
@@ -176,7 +177,8 @@ class Experiment:
     def yardstick(self) -> Yardstick:
         """Where controllers disagree, it has their tightest limits and their median weights."""
         plant, derived = self.plant, self._derived
-        inputs, tracked = names_of(plant.inputs), names_of(plant.outputs) + derived.names
+        inputs = names_of(plant.inputs)
+        tracked = names_of(plant.outputs) + derived.names
         fixed = {
             n: (None, None) if changes_in_time(limit) else limit for n, limit in self.limits.items()
         }
@@ -238,7 +240,8 @@ class Experiment:
     def _weights(
         self, setting: str, names: tuple[str, ...], default: float, least: float = 0
     ) -> Array:
-        result, own = np.full(len(names), default), self.by_controller(setting).values()
+        result = np.full(len(names), default)
+        own = self.by_controller(setting).values()
         medians = {
             name: median_low(each[name] for each in own if name in each) for name in ChainMap(*own)
         }

@@ -59,7 +59,8 @@ def injected(faults: Sequence[Fault], plant: Plant, samples: int) -> Injected | 
             if fault.end is None
             else int(sample_at(min(fault.end, samples * plant.dt), plant.dt))
         )
-        rows, names = slice(first, max(last, first + 1)), names_of(plant.outputs)
+        rows = slice(first, max(last, first + 1))
+        names = names_of(plant.outputs)
         columns = slice(None) if fault.output is None else position(fault.output, names, "output")
         if fault.kind == "solver":
             result.failing[rows] = True

@@ -41,20 +41,24 @@ class Run:
 
 
 def close_loop(plant: Plant, controller: Controller, conditions: Conditions) -> Run:
-    wiring, samples = Wiring.of(controller, plant), len(conditions.noise)
+    wiring = Wiring.of(controller, plant)
+    samples = len(conditions.noise)
     inputs, outputs = _selector(wiring.inputs), _selector(wiring.outputs)
     y_log, measured = np.empty((2, *conditions.noise.shape))
     u_log = np.tile(plant.nominal_input, (samples, 1))
     times: list[float] = []
     setpoints = setpoints_for(controller, wiring, conditions)
     keywords = keywords_for(controller, plant, wiring, conditions).items()
-    reveal, has_status = getattr(controller, "reveal", None), hasattr(controller, "status")
+    reveal = getattr(controller, "reveal", None)
+    has_status = hasattr(controller, "status")
     advance, decide = plant.stepper(), controller.step
     statuses: list[Status] = []
     faults = conditions.faults
     traces: dict[str, Trace] = getattr(controller, "traces", dict)()
     logs = [(np.empty((samples, len(trace.values))), trace.values) for trace in traces.values()]
-    failure, shape, valves = None, (len(wiring.inputs),), _Valves(plant, conditions.dither)
+    failure = None
+    shape = (len(wiring.inputs),)
+    valves = _Valves(plant, conditions.dither)
     altered, can_be_told = False, takes(controller, "applied")
     x, y = plant.start()
     y = vector(y, names_of(plant.outputs), "The outputs from `start`")
@@ -74,7 +78,8 @@ def close_loop(plant: Plant, controller: Controller, conditions: Conditions) -> 
                 extra = {name: at(k) for name, at in keywords} if keywords else {}
                 if altered and can_be_told:
                     extra["applied"] = u_log[k - 1, inputs].copy()
-                seen, setpoint = reading if in_order else reading[outputs], setpoints(k)
+                seen = reading if in_order else reading[outputs]
+                setpoint = setpoints(k)
                 started = perf_counter()
                 move = decide(seen, setpoint, **extra) if extra else decide(seen, setpoint)
                 times.append(perf_counter() - started)

@@ -52,15 +52,11 @@ def measure(
     run: Run, plant: Plant, conditions: Conditions, yardstick: Yardstick
 ) -> dict[str, float]:
     """With several outputs or inputs, a metric is given for each, as in "iae[T]"."""
-    values, setpoints, samples = (
-        yardstick.values(run, conditions),
-        yardstick.setpoints(conditions),
-        len(run.y),
-    )
-    tracked, events = (
-        np.flatnonzero(~np.isnan(setpoints[0])).tolist(),
-        _events(setpoints, conditions.parameters, samples),
-    )
+    values = yardstick.values(run, conditions)
+    setpoints = yardstick.setpoints(conditions)
+    samples = len(run.y)
+    tracked = np.flatnonzero(~np.isnan(setpoints[0])).tolist()
+    events = _events(setpoints, conditions.parameters, samples)
     setpoints, limits = setpoints[:samples], yardstick.limits(conditions)[:, :samples]
     noises = [signal.noise for signal in plant.outputs] + [0.0] * len(yardstick.derived)
     tracking = {

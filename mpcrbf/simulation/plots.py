@@ -20,7 +20,8 @@ Style = dict[str, Any]
 
 
 def plot_results(results: Trajectories, path: Target) -> Figure:
-    plant, learning = results.plant, any("drift" in run.traces for run in results.runs.values())
+    plant = results.plant
+    learning = any("drift" in run.traces for run in results.runs.values())
     heights = [2.8] * len(plant.outputs) + [1.6] * len(plant.inputs)
     heights += [0.8] * len(results.disturbed)
     economic = slice(
@@ -96,7 +97,8 @@ def _draw_bounds(
         outputs, run.traces["estimate"].T, run.traces["back-off"].T, strict=True
     ):
         if margin.any():
-            axis, band = axes[at], (estimate - margin, estimate + margin)
+            axis = axes[at]
+            band = (estimate - margin, estimate + margin)
             axis.fill_between(
                 time, *band, color=style["color"], alpha=0.15, linewidth=0, label="band"
             )
@@ -124,7 +126,8 @@ def _draw_own_limits(
     results: Trajectories, panels: list[Axes], controller: str, style: Style
 ) -> None:
     """Where they are not those that the frame shows for all."""
-    own, shown = _limits_of(results, controller), _shown_limits(results)
+    own = _limits_of(results, controller)
+    shown = _shown_limits(results)
     for axis, sides, common in zip(
         panels, own.transpose(2, 0, 1), shown.transpose(2, 0, 1), strict=True
     ):
@@ -149,7 +152,8 @@ def _tracked_and_input_panels(
 
 def _draw_economic_frame(results: Trajectories, axes: list[Axes]) -> None:
     """A panel for each derived signal, and one for the cost if anything has a price."""
-    names, outputs = results.yardstick.derived.names, len(results.plant.outputs)
+    names = results.yardstick.derived.names
+    outputs = len(results.plant.outputs)
     for i, (axis, name) in enumerate(
         zip(axes, (*names, "economic cost\nper unit of time"), strict=False)
     ):
@@ -231,7 +235,8 @@ def _shown_limits(results: Trajectories) -> Array:
 
 def _draw_orders(results: Trajectories, axis: Axes, at: int) -> None:
     """The setpoint and the limits of one of the tracked signals and inputs."""
-    setpoints, time = results.yardstick.setpoints(results.conditions), results.time
+    setpoints = results.yardstick.setpoints(results.conditions)
+    time = results.time
     if at < setpoints.shape[1] and not np.isnan(setpoints[0, at]):
         axis.step(
             time, setpoints[:, at], "--", where="post", color="black", linewidth=1, label="setpoint"

@@ -4,6 +4,7 @@ import copy
 from dataclasses import replace
 from typing import Any
 
+from ..core.checks import position
 from ..core.controller import Controller
 from ..core.plant import Plant
 from .conditions import Conditions
@@ -30,6 +31,11 @@ class Scenario(Experiment):
 
     def run_one(self, controller: Controller, plant: Plant, conditions: Conditions) -> Run:
         return close_loop(plant, copy.deepcopy(controller), conditions)
+
+    def controller_name(self, chosen: str | None) -> str:
+        """The one that a user has chosen, or else the first."""
+        names = list(self.controllers)
+        return names[0 if chosen is None else position(chosen, names, "controller")]
 
     def replace(self, **changes: Any) -> "Scenario":
         return replace(self, **changes)

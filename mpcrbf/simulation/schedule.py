@@ -37,7 +37,8 @@ def schedule_values(
 
     With `keep_pulses`, a sample that has several times since the last takes the mean since then.
     """
-    what, k = f"A value of {name!r}", np.arange(samples)
+    what = f"A value of {name!r}"
+    k = np.arange(samples)
     if callable(schedule):
         return np.array([number(schedule(time), what) for time in (k * dt).tolist()])
     points = schedule.points if isinstance(schedule, Ramp) else schedule
@@ -49,7 +50,8 @@ def schedule_values(
     if not pairs:
         raise ValueError(f"The schedule of {name!r} is empty. Give {{time: value}}.")
     times, values = np.array(sorted(pairs)).T
-    ramp, due = isinstance(schedule, Ramp), sample_at(times, dt)
+    ramp = isinstance(schedule, Ramp)
+    due = sample_at(times, dt)
     if ramp:
         result = np.interp((k + 1e-9) * dt, times, values, left=before).astype(float)
     else:

@@ -32,7 +32,8 @@ def prbs(samples: int, hold: Hold, rng: np.random.Generator) -> Array:
 def multisine(samples: int, hold: Hold, rng: np.random.Generator) -> Array:
     """Sines of random phase, with periods from twice the shortest hold to four of the longest."""
     periods = np.geomspace(2 * hold[0], 4 * hold[1], 24) * rng.uniform(1, 1.1, 24)
-    time, total = np.arange(samples), np.zeros(samples)
+    time = np.arange(samples)
+    total = np.zeros(samples)
     for period in periods:
         total += period**0.25 * np.sin(2 * np.pi * (time / period + rng.random()))
     result: Array = (total - total.min()) / (np.ptp(total) or 1.0)

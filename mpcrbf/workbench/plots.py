@@ -22,7 +22,8 @@ def plot_trials(scenario: Scenario, trial_paths: Mapping[str, Array], path: Targ
         scenario, plant, scenario.conditions(plant, np.random.default_rng(0)), {}, 0
     )
     heights = [2.8] * len(plant.outputs) + [1.6] * len(plant.inputs) + [0.8] * len(frame.disturbed)
-    time, shares = frame.time[:: stride(scenario)], (0.5, 0.05, 0.95, 0.25, 0.75)
+    time = frame.time[:: stride(scenario)]
+    shares = (0.5, 0.05, 0.95, 0.25, 0.75)
     fans = {
         name: np.array([quantiles(paths, share) for share in shares])
         for name, paths in trial_paths.items()

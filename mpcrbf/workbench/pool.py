@@ -79,10 +79,8 @@ class Pool:
         """The outcomes, in the jobs' order."""
         if self._seconds is None:
             # The first few run here, and show what the rest will cost.
-            sample, jobs = (
-                jobs[: len(self._scenario.controllers)],
-                jobs[len(self._scenario.controllers) :],
-            )
+            sample = jobs[: len(self._scenario.controllers)]
+            jobs = jobs[len(self._scenario.controllers) :]
             self._seconds, outcomes = self._timed(sample)
             if self._seconds * self._expected > WORTH_COMPILING:
                 for name in {job.controller for job in sample}:

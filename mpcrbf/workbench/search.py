@@ -32,7 +32,8 @@ class TriedSettings:
 
 def combined(scenario: Scenario, scores: Mapping[str, float], metric: str) -> float:
     """One figure for a metric that has several signals: a weighted sum, or else the worst."""
-    keys, yardstick = matching(metric, list(scores)), scenario.yardstick
+    keys = matching(metric, list(scores))
+    yardstick = scenario.yardstick
     values = np.array([scores[key] for key in keys])
     if len(keys) == 1 or family(metric) not in ("iae", "ise", "offset", "travel"):
         return float(np.fmax.reduce(values))
@@ -68,7 +69,8 @@ class SettingsSearch:
         from scipy.optimize import differential_evolution, minimize
 
         size = len(self.space.ranges)
-        cube, population = [(0, 1)] * size, max(5, int(np.clip(self.budget // 12, 1, 8 * size)))
+        cube = [(0, 1)] * size
+        population = max(5, int(np.clip(self.budget // 12, 1, 8 * size)))
         try:
             self._score([self.space.start])
             point = differential_evolution(
@@ -111,7 +113,7 @@ class SettingsSearch:
             runs = [next(outcomes) for _ in self.seeds]
             failure = next((run.failure for run in runs if run.failure), None)
             self.failure = self.failure or failure
-            self.tried[key] = self._judged(
+            self.tried[key] = self._scored(
                 keyed[key], np.array([run.scores for run in runs]), failure
             )
             self.report(advance=1)
@@ -120,7 +122,7 @@ class SettingsSearch:
             raise _Spent
         return [self.tried[tuple(values.values())].merit for values in options]
 
-    def _judged(self, values: dict[str, float], table: Array, failure: str | None) -> TriedSettings:
+    def _scored(self, values: dict[str, float], table: Array, failure: str | None) -> TriedSettings:
         names = self.scenario.metric_names
         scores = dict(zip(names, table.mean(axis=0).tolist(), strict=True))
         if failure:

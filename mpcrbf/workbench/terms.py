@@ -101,7 +101,9 @@ def _responses(scenario: Scenario) -> Iterator[tuple[str, str]]:
     """To steps of the inputs and the disturbances. They stand for the equations, which have no text
     to compare."""
     plant = scenario.plant
-    u, p, spans = plant.nominal_input, plant.nominal_parameters, np.ptp(plant.input_limits, axis=0)
+    u = plant.nominal_input
+    p = plant.nominal_parameters
+    spans = np.ptp(plant.input_limits, axis=0)
     spans = np.where(np.isfinite(spans), spans, np.abs(u) + 1)
     steps = {
         f"{size} step": ((u + share * spans).clip(*plant.input_limits), p)
@@ -156,10 +158,8 @@ def _economics(scenario: Scenario) -> Iterator[tuple[str, str]]:
     for name, price in zip(yardstick.tracked + yardstick.inputs, yardstick.prices, strict=True):
         if price:
             yield f"price of {name}", _listed([price])
-    rng, nominal = (
-        np.random.default_rng(0),
-        (plant.nominal_input, plant.start()[1], plant.nominal_parameters),
-    )
+    rng = np.random.default_rng(0)
+    nominal = (plant.nominal_input, plant.start()[1], plant.nominal_parameters)
     probes = (at + (np.abs(at) + 1) * rng.uniform(0, 0.1, (2, len(at))) for at in nominal)
     for name, values in zip(
         yardstick.derived.names, yardstick.derived.along(*probes).T, strict=True

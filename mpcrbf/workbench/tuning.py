@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..core.checks import count, position
+from ..core.checks import count
 from ..core.controller import Controller
 from ..core.types import Array
 from ..reporting.figures import Target
@@ -44,9 +44,9 @@ def tune(
     `requirements` are ceilings on metrics, beside the scenario's. `ranges` says what to search, as
     in `{"move_weights.qc": (1e-4, 1), "horizon": (5, 40)}`; by default, the controller does.
     """
-    name = next(iter(scenario.controllers)) if controller is None else controller
-    position(name, list(scenario.controllers), "controller")
-    keys, space = scenario.metric_names, Space.of(scenario.controllers[name], ranges)
+    name = scenario.controller_name(controller)
+    keys = scenario.metric_names
+    space = Space.of(scenario.controllers[name], ranges)
     matching(metric, keys)
     limits = ceilings(scenario.requirements, name, keys) | ceilings(requirements or {}, name, keys)
     budget = count(candidates, "candidates", 2, MOST_CANDIDATES)
@@ -131,7 +131,8 @@ class Tuning(Reportable):
         return plot_tuning(self.scenario, self.metric, self.candidates, self.best, path)
 
     def summary(self) -> Summary:
-        scores, space = {"before": self.before, "after": self.after}, self.space
+        scores = {"before": self.before, "after": self.after}
+        space = self.space
         rows = [
             [
                 name,

@@ -13,7 +13,8 @@ from mpcrbf.codegen import compiler
 from mpcrbf.codegen.buffers import Buffers, Role, Scalar, parameter, scratch, state
 from mpcrbf.codegen.compiler import SUFFIX, trim_cache
 from mpcrbf.codegen.expressions import function
-from mpcrbf.codegen.kernel import Kernels, evaluate
+from mpcrbf.codegen.kernel import evaluate
+from mpcrbf.codegen.procedures import Procedures
 from mpcrbf.codegen.scan import scan
 from mpcrbf.core.types import Array
 
@@ -29,15 +30,8 @@ def wave(factor=1.0):
     return function("wave", {"x": x}, {"y": ca.sin(x) * factor + x[0] * x[1]})
 
 
-def bound(code):
-    return Kernels([WaveBuffers(size=3)], wave=[code])
-
-
-def call(kernels, x):
-    kernel = kernels["wave"]
-    kernel.arguments[0][:] = x
-    kernel.run()
-    return kernel.results[0].copy()
+def bound(code, buffers=None):
+    return Procedures([buffers or WaveBuffers(size=3)], wave=[code])
 
 
 def test_each_role_is_one_vector_of_its_own():
@@ -79,11 +73,15 @@ def test_scan_matches_a_cumulative_sum(rows):
 
 
 def test_compiled_code_is_cached_and_gives_the_same_bits(compiling):
-    kernels = bound(wave())
-    interpreted = call(kernels, [0.1, 0.2, 0.3])
-    assert not kernels.compiled
-    assert kernels.compile()
-    assert call(kernels, [0.1, 0.2, 0.3]).tolist() == interpreted.tolist()
+    buffers = WaveBuffers(size=3)
+    buffers.x[:] = [0.1, 0.2, 0.3]
+    procedures = bound(wave(), buffers)
+    procedures["wave"].run()
+    interpreted, buffers.y[:] = buffers.y.tolist(), 0
+    assert not procedures.compiled
+    assert procedures.compile()
+    procedures["wave"].run()
+    assert buffers.y.tolist() == interpreted
     assert bound(wave()).compiled
     assert len(list(compiling.glob(f"*{SUFFIX}"))) == 1
 
@@ -100,9 +98,9 @@ def test_a_damaged_library_is_rebuilt(compiling):
     library = bound(wave(3.0))._library
     library._run(("cc",), path := library._path())
     path.write_bytes(path.read_bytes()[:9000])
-    kernels = bound(wave(3.0))
-    assert not kernels.compiled
-    assert kernels.compile()
+    procedures = bound(wave(3.0))
+    assert not procedures.compiled
+    assert procedures.compile()
 
 
 @pytest.mark.parametrize("program", ["false", "/no/such/cc"])
@@ -136,9 +134,9 @@ def test_the_cache_drops_its_oldest_libraries_and_dead_jobs_and_nothing_else(tmp
 def test_a_child_forked_during_a_compile_does_not_count_it_as_lost(compiling):
     code = """
 import os, sys, warnings, casadi as ca
-from mpcrbf.codegen.compiler import Library
+from mpcrbf.codegen.kernel import library_of
 x = ca.SX.sym("x")
-library = Library([ca.Function("f", [x], [7 * x])])
+library = library_of(ca.Function("f", [x], [7 * x]))
 for generation in range(3):
     library.build(wait=False)
     with warnings.catch_warnings(action="ignore"):  # Python's own, of forking with threads

@@ -2,11 +2,13 @@
 
 import copy
 import functools
+import re
 import shutil
 import subprocess
 
 import numpy as np
 import pytest
+from mpcrbf.controllers.export.names import require_c_name
 from mpcrbf.controllers.status import StatusBit
 
 from mpcrbf import Dataset, excite, identify
@@ -131,19 +133,19 @@ def faulty_run(model):
     return run
 
 
-@pytest.mark.parametrize("compiler", ["gcc", "clang"])
 @pytest.mark.slow
+@pytest.mark.parametrize("build", ["sanitised", "optimised"])
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
 @pytest.mark.parametrize("kind", KINDS)
-def test_c_matches_python_through_faults_under_the_sanitisers(faulty_run, kind, compiler, tmp_path):
+def test_c_matches_python_through_faults(faulty_run, kind, compiler, build, tmp_path):
     if not shutil.which(compiler):
         pytest.skip(f"no {compiler}")
     controller, events, arguments, expected = faulty_run(kind)
     controller.export_c(tmp_path, name="k")
     changes = "\n".join(f"if (k == {k}) {{ {code}; }}" for k, (_, code) in events.items())
     (tmp_path / "main.c").write_text(REPLAY % changes)
-    program = built(
-        tmp_path, compiler, ["k.c", "main.c"], STRICT + SANITISERS + CHECKS_AS_CALLS[compiler]
-    )
+    flags = ["-O2"] if build == "optimised" else SANITISERS + CHECKS_AS_CALLS[compiler]
+    program = built(tmp_path, compiler, ["k.c", "main.c"], STRICT + flags)
     printed = subprocess.check_output(program, input=arguments.tobytes())
     np.testing.assert_allclose(np.frombuffer(printed).reshape(-1, 2), expected, rtol=0, atol=1e-9)
     seen = StatusBit(int(np.bitwise_or.reduce(expected[:, 1].astype(int))))
@@ -170,7 +172,7 @@ int main(void) {
   assert(k_step(&c, &y, &infinite, NULL, &u, &u) & K_BAD_SETTING && u == 0.01);
   assert(k_step(&c, NULL, &target, NULL, NULL, &u) & K_SAMPLE_REJECTED && u == 0.01);
   assert(k_selftest(&c, &worst) == 0);
-  assert(sizeof c <= %d);
+  assert(sizeof c == %d);
   printf("%%s|%%s", k_input_names[0], k_output_names[0]);
   return 0;
 }
@@ -224,9 +226,30 @@ def test_an_export_changes_neither_the_controller_nor_a_users_file(small_pid, tm
 
 
 def test_what_cannot_be_c_is_refused(small_pid, tmp_path):
-    for name in ("../up", "2nd", "a b", "math"):
+    for name in ("../up", "2nd", "a b", "math", "Math", "pid", "mode", "timer", "clock"):
         with pytest.raises(ValueError, match=r"name in C|C library"):
             small_pid.export_c(tmp_path, name)
     with pytest.raises(ValueError, match="IPOPT cannot be exported"):
         MPC(small_pid.subject, solver="ipopt").export_c(tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_no_name_is_accepted_whose_type_the_c_library_has():
+    if not shutil.which("cc"):
+        pytest.skip("no cc")
+    headers = "stdlib stdio stdint stddef math time signal string wchar inttypes sys/types unistd"
+    source = "".join(f"#include <{name}.h>\n" for name in headers.split())
+    declared = subprocess.check_output(["cc", "-E", "-"], input=source, text=True)
+    names = set(re.findall(r"\b([a-z]\w*)_t\b", declared))
+    assert {"pid", "uint8", "div"} <= names
+    for name in sorted(names):
+        with pytest.raises(ValueError, match=f"such as 'loop_{name}'"):
+            require_c_name(name)
+        require_c_name(f"loop_{name}")
+
+
+def test_it_builds_where_nan_is_no_constant_as_in_a_recent_windows_sdk(small_pid, tmp_path):
+    small_pid.export_c(tmp_path, name="k")
+    (tmp_path / "sdk.h").write_text("#include <math.h>\n#undef NAN\n#define NAN atof_nan()\n")
+    program = built(tmp_path, "cc", ["k.c", "k_selftest.c"], [*STRICT, "-include", "sdk.h"])
+    assert subprocess.check_output(program).startswith(b"passed")

@@ -1,5 +1,8 @@
 """The mistakes of someone writing a new law are refused by name."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from mpcrbf.controllers.law import Law
@@ -11,6 +14,7 @@ from mpcrbf.codegen.statements import Assign
 from mpcrbf.data.dataset import Dataset
 from mpcrbf.estimation.readings import Readings
 from mpcrbf.identification.rough import rough_model
+from mpcrbf.plants import CoolantCSTR
 
 Y, U, SETPOINT = [0.5], [0.4, 0.6], {"y": 0.5}
 
@@ -80,3 +84,32 @@ def test_a_law_whose_numbers_fail_is_held_instead(answer):
     controller.reset(Y, U)
     assert controller.step(Y, SETPOINT).tolist() == U
     assert controller.status.solve_failed
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "message"),
+    [
+        ('{"wanted":', '{"wnated":', "velocity_pi writes 'wnated'.*Did you mean 'wanted'"),
+        ('"last_y": y}', '"lasty": y}', "writes 'lasty'.*Did you mean 'last_y'"),
+        ('"last_y": y}', '"last_y": y, "deciding": 0}', "'deciding', which belongs to Policy"),
+        ('"last_y": y}', '"last_y": y, "u": 0}', "'u', which belongs to Sample"),
+        ('"last_y": y}', '"last_y": y, "estimate": 0}', "belongs to EstimatorReport"),
+        ('"last_y": y}', '"last_y": y, "failed": 0}', "writes 'failed'.*nothing there reads"),
+        ("return [velocity_pi]", "return []", "VelocityPILaw never writes 'wanted'"),
+    ],
+)
+def test_each_slip_in_the_manuals_law_is_refused(right, wrong, message):
+    page = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text(encoding="utf-8")
+    code, names = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {"__name__": __name__}
+    assert right in code
+    exec(code.replace(right, wrong), names)
+    with pytest.raises(ValueError, match=message):
+        names["VelocityPI"](CoolantCSTR())
+
+
+def test_a_laws_local_may_have_the_name_of_one_of_the_supervisors():
+    """The supervisor has a `failed` too, and would recover from a failure on it."""
+    controller = deciding(lambda u: {"failed": u + 0.1}, Assign(wanted="failed"))
+    controller.reset(Y, U)
+    assert controller.step(Y, SETPOINT) == pytest.approx([0.5, 0.7])
+    assert not controller.status.solve_failed

@@ -103,7 +103,7 @@ def test_a_loaded_network_has_no_data_to_learn_from(cstr_data, path):
         (lambda d: d["settings"].update(move_weights={"qc": -1}), "move_weights.*at least 0"),
         (lambda d: d["settings"].update(on_failure="os.system"), "holds no functions"),
         (lambda d: d.update(controller="os.system"), "Pass that class"),
-        (lambda d: d.update(version=2), "newer mpcrbf"),
+        (lambda d: d.update(version=3), "newer mpcrbf"),
         (lambda d: d.pop("subject"), "damaged"),
         (lambda d: d.update(d["subject"]["model"]), "not a controller file"),
     ],
@@ -116,9 +116,10 @@ def test_a_damaged_file_is_refused(cstr_model, path, damage, message):
         load_controller(path)
 
 
-@pytest.mark.parametrize("name", ["mpc", "inversion", "pid", "scheduled-pid", "network"])
+@pytest.mark.parametrize("name", ["mpc", "inversion", "pid", "scheduled-pid", "network", "spares"])
 def test_files_of_version_1_carry_on_as_they_did(name):
     answers = json.loads((SAMPLES / "answers.json").read_text())[name]
     controller = load_controller(SAMPLES / f"{name}.json")
-    moves = [controller.step(y, {"CA": 0.118}) for y in answers["readings"]]
+    setpoint = answers.get("setpoint", {"CA": 0.118})
+    moves = [controller.step(y, setpoint) for y in answers["readings"]]
     np.testing.assert_allclose(moves, answers["moves"], rtol=1e-6)

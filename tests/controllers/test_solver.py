@@ -90,3 +90,32 @@ def test_a_dead_time_of_500_adds_no_state_to_the_plan():
     assert mpc.step([0], {"y": 0.2}) == pytest.approx([0.4], abs=1e-3)
     assert mpc.plan[1][[499, 500, -1], 0] == pytest.approx([0, 0.2, 0.2], abs=1e-3)
     assert mpc._law._plan.planned_states.shape == (20, 2)
+
+
+@pytest.mark.parametrize("solver", ["gauss-newton", "ipopt"])
+def test_the_reported_cost_is_that_of_the_plan_by_the_stated_weights(linear_plant, solver):
+    plant = linear_plant(A, B, C, limits=(-1, 1))
+    mpc = MPC(plant, 12, {"y1": 3, "y2": 7}, {"u1": 2, "u2": 0.5}, solver=solver)
+    mpc.reset([0, 0], [0, 0])
+    assert np.isnan(mpc.solver_report.cost)
+    mpc.step([0, 0], {"y1": 2, "y2": -1})
+    u, y = mpc.plan
+    cost = ((y - [2, -1]) ** 2 @ [3, 7] + np.diff(u, axis=0, prepend=0) ** 2 @ [2, 0.5]).sum()
+    assert mpc.solver_report.cost == pytest.approx(cost, rel=1e-9)
+    assert mpc.solver_report.iterations > 0
+    assert (mpc.solver_report.sweeps == 0) == (solver == "ipopt")
+    mpc.fail_next()
+    mpc.step([0, 0], {})
+    assert mpc.solver_report[:2] == (0, 0)
+    assert np.isnan(mpc.solver_report.cost)
+
+
+def test_a_linear_problem_takes_one_sweep_and_one_to_confirm_it_and_a_limit_more(linear_plant):
+    reports = []
+    for limits in ({}, {"y1": (None, 1)}):
+        mpc = MPC(linear_plant(A, B, C), 12, limits=limits, confidence=None)
+        mpc.reset([0, 0], [0, 0])
+        mpc.step([0, 0], {"y1": 200})
+        reports.append(mpc.solver_report)
+    assert reports[0][:2] == (2, 2)
+    assert reports[1].sweeps > reports[1].iterations

@@ -6,9 +6,10 @@ import pytest
 from mpcrbf import load_model
 from mpcrbf.codegen.buffers import Buffers, state
 from mpcrbf.codegen.procedures import Procedures
-from mpcrbf.codegen.statements import Assign
+from mpcrbf.codegen.statements import Assign, Unused
 from mpcrbf.estimation.adaptation import AdaptiveFilter
-from mpcrbf.estimation.weight_learner import FIRST_SHARE, PLANT_CHANGE, correct, learner_buffers
+from mpcrbf.estimation.weight_covariance import FIRST_SHARE, Covariance
+from mpcrbf.estimation.weight_learner import PLANT_CHANGE, correct, learner_buffers
 
 SAMPLES = Path(__file__).parents[1] / "samples" / "model-1"
 
@@ -61,8 +62,9 @@ def test_the_recursion_gives_the_batch_least_squares_weights():
     x = rng.normal(size=(60, 3))
     y, variance = x @ [0.02, -0.01, 0.03] + rng.normal(0, 0.01, 60), 0.02**2
     learner = learner_buffers(own.weights[None], np.eye(3)[None], np.ones(1))
-    body = [Assign(learning=1, innovation_variance=variance), *correct(with_spares=False)]
-    update, weights = Procedures([own, learner], update=body)["update"], own.weights
+    body = [Assign(learning=1, innovation_variance=variance), *correct(Covariance(1, 3, 3, False))]
+    body.append(Unused("weight_variance", "change"))
+    update, weights = Procedures([own, *learner], update=body)["update"], own.weights
     for row, target in zip(x, y, strict=True):
         own.psi[:], own.innovation.value = row, target - row @ weights
         update.run()

@@ -44,10 +44,12 @@ def merged(
             )
         step = 0.0 if record is leader or len(places) < 2 else float(np.median(np.diff(places)))
         logs += [(i, places, column, step) for i, column in zip(record.signals, own.T, strict=True)]
-    watched = with_an_output(values, driving)
+    measured_rows = with_an_output(values, driving)
     for i, places, logged, step in logs:
         if driving[i]:
-            notes += hold(values[:, i], places, logged, watched, LONGEST_WAIT * step, names[i])
+            notes += hold(
+                values[:, i], places, logged, measured_rows, LONGEST_WAIT * step, names[i]
+            )
         if i not in leader.signals and (missing := np.isnan(values[:, i]).sum()):
             notes.append(f"Samples at which {names[i]!r} has no value: {missing:,}.")
     return values, grid.dt
@@ -59,7 +61,7 @@ def with_an_output(values: Array, driving: Mask) -> Mask:
 
 
 def hold(
-    column: Array, places: Array, logged: Array, watched: Mask, wait: float, name: str
+    column: Array, places: Array, logged: Array, measured_rows: Mask, wait: float, name: str
 ) -> list[str]:
     """Fill the column's gaps with the last logged value that is less than `wait` samples old, or
     however old if it is logged only on change. A value that is marked as bad ends the hold."""
@@ -67,7 +69,7 @@ def hold(
         return []
     places, logged = places[~np.isnan(logged)], logged[~np.isnan(logged)]
     marked = np.isin(np.arange(len(column)), np.rint(places[np.isinf(logged)]))
-    on_change = _logged_on_change(column[watched & ~marked])
+    on_change = _logged_on_change(column[measured_rows & ~marked])
     gaps = np.flatnonzero(np.isnan(column))
     last = np.searchsorted(places, gaps + 0.5) - 1
     kept = (

@@ -44,10 +44,8 @@ def read_tag_list(layout: Layout, tag: int, request: Request) -> Found:
     marks = _named(layout, quality.NAME, others)
     marks = marks[:1] if request.quality is None else [layout.find(request.quality)]
     quality.require_column(request.good, marks)
-    value, unit = (
-        _value_column(layout, request, others - set(marks)),
-        _named(layout, _UNIT, others)[:1],
-    )
+    value = _value_column(layout, request, others - set(marks))
+    unit = _named(layout, _UNIT, others)[:1]
     seen: set[str] = set()
 
     def is_wanted(label: str) -> bool:
@@ -70,10 +68,8 @@ def read_tag_list(layout: Layout, tag: int, request: Request) -> Found:
             own = read.labels[column][rows]
             usual = quality.commonest_code(own) + quality.commonest_code(read.labels[column])
             bad = quality.bad_rows(own, layout.names[column], request.good, usual)
-            values[bad], notes = (
-                np.inf,
-                notes + quality.account(name, own, bad, request.good is not None),
-            )
+            values[bad] = np.inf
+            notes = notes + quality.account(name, own, bad, request.good is not None)
         records.append(Record([place], values, whole.times[rows], whole.rows[rows]))
         units.append(str(read.labels[unit[0]][rows][0]) if unit else "")
     notes += read.readers[value].account(read.numbers[value])

@@ -87,10 +87,8 @@ class LabVIEWFile(TextFile):
         self.units = ["s", *map(str, first.get("Y_Unit_Label", [""])[1:])]
         steps = {cell for cell in first.get("Delta_X", [])[1:] if cell != ""}
         self.dt = min(readings(steps.pop()).values(), default=None) if len(steps) == 1 else None
-        self.head, self.lines_before = (
-            [self.head[i] for i in data],
-            [self.lines_before[i] for i in data],
-        )
+        self.head = [self.head[i] for i in data]
+        self.lines_before = [self.lines_before[i] for i in data]
 
 
 class _Body(io.TextIOBase):

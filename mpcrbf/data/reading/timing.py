@@ -61,11 +61,9 @@ def sampled(
     found: Found, layout: Layout, request: Request, driving: Mask
 ) -> tuple[Array, float, str]:
     """The signals a step apart, that step, and its unit."""
-    (first, *others), source, titles = (
-        found.records,
-        layout.source,
-        [layout.names[i] for i in found.clock],
-    )
+    first, *others = found.records
+    source = layout.source
+    titles = [layout.names[i] for i in found.clock]
     alike = all(np.array_equal(first.times, each.times, equal_nan=True) for each in others)
     if request.time or found.needs_times or source.index is not None or not alike:
         return _by_times(found, layout, request, driving)
@@ -77,9 +75,9 @@ def sampled(
     for record in found.records:
         logged[:, record.signals] = record.values
     values, rows = np.where(np.isinf(logged), np.nan, logged), np.arange(len(logged), dtype=float)
-    watched = with_an_output(values, driving)
+    measured_rows = with_an_output(values, driving)
     for i in np.flatnonzero(driving):
-        found.notes.extend(hold(values[:, i], rows, logged[:, i], watched, 0, found.names[i]))
+        found.notes.extend(hold(values[:, i], rows, logged[:, i], measured_rows, 0, found.names[i]))
     return values, request.dt or source.dt or 1.0, "s" if source.dt else ""
 
 
@@ -117,10 +115,8 @@ def _require_consecutive(
 def _by_times(
     found: Found, layout: Layout, request: Request, driving: Mask
 ) -> tuple[Array, float, str]:
-    records, unit = (
-        [_timed(record, found, layout, request) for record in found.records],
-        layout.units[found.clock[0]],
-    )
+    records = [_timed(record, found, layout, request) for record in found.records]
+    unit = layout.units[found.clock[0]]
     epoch = None if found.stamps else _epoch_of_serials(records, unit, request.format, found.notes)
     if epoch is not None:
         records = [replace(r, times=np.round((r.times - epoch) * DAY, 3)) for r in records]

@@ -83,7 +83,7 @@ class ChannelCandidate(Candidate):
     def on(self, records: list[Scaled]) -> "ChannelCandidate":
         series = (
             ChannelFit.begin(
-                Series.of(records, self.outputs[0], len(self.fit.series.companions) > 0),
+                Series.of(records, self.outputs[0], len(self.fit.series.other_innovations) > 0),
                 self.fit.structure,
             )
             .predicting()

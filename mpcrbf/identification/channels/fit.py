@@ -17,7 +17,7 @@ NUDGE = 1e-6
 """For finite differences."""
 SETTLED = 5e-4
 """An iteration that lowers the deviance by less than this for each row is the last."""
-HOPE = 5
+REMAINING_GAINS = 5
 """The gains of the iterations to come seldom add up to more than this many times the last."""
 FEWEST_ROWS = 10
 EXACT = 1e-10
@@ -59,7 +59,7 @@ class ChannelFit:
 
     @cached_property
     def weights(self) -> Array:
-        """Each channel's taps, then the offsets, the lags' unknown starts and the companions."""
+        """Each channel's taps, the offsets, the lags' starts, and `other_innovations`."""
         columns = self.white_columns
         return solve(columns @ columns.T, columns @ self._white[0])
 
@@ -161,17 +161,15 @@ class ChannelFit:
         for iteration in range(iterations):
             trial, damping = fit._improved(damping, free)
             gain, fit = fit.deviance - trial.deviance, trial
-            hopeless = iteration >= 2 and fit.bic - HOPE * gain > to_beat
+            hopeless = iteration >= 2 and fit.bic - REMAINING_GAINS * gain > to_beat
             if gain < SETTLED * fit.rows or hopeless:
                 break
         return fit
 
     def _improved(self, damping: float, free: Mask | None) -> tuple[Self, float]:
-        (hessian, gradient), structure, linear = (
-            self._normal_equations,
-            self.structure,
-            len(self.weights),
-        )
+        hessian, gradient = self._normal_equations
+        structure = self.structure
+        linear = len(self.weights)
         now, low, high = structure.vector.values, structure.vector.low, structure.vector.high
         # The weights follow each trial, which leaves a Schur complement for the other numbers.
         coupling = hessian[:linear, linear:]
@@ -212,7 +210,9 @@ class ChannelFit:
     @cached_property
     def _white(self) -> Array:
         white = self.whitener(np.vstack([self.whitener.target, self._columns]))
-        return np.vstack([white, self.series.companions * np.sqrt(self.whitener.row_weights)])
+        return np.vstack(
+            [white, self.series.other_innovations * np.sqrt(self.whitener.row_weights)]
+        )
 
     @cached_property
     def _driven(self) -> Array:

@@ -32,10 +32,8 @@ def pruned(fit: ChannelFit, iterations: int) -> ChannelFit:
 
 def with_whole_delays(fit: ChannelFit) -> ChannelFit:
     """A fraction of a sample costs a tap in every control step, so it has to be significant."""
-    vector, free = (
-        fit.structure.vector.values,
-        np.ones(fit.parameters - len(fit.weights), dtype=bool),
-    )
+    vector = fit.structure.vector.values
+    free = np.ones(fit.parameters - len(fit.weights), dtype=bool)
     for at in delay_positions(fit.structure):
         deviation = np.sqrt(fit.covariance.diagonal()[len(fit.weights) + at])
         if abs(vector[at] - round(vector[at])) < WHOLE_DELAY * deviation + 1e-3:

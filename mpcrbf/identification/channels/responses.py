@@ -69,10 +69,8 @@ def _settling(fit: ChannelFit) -> tuple[Array, int]:
 def _with_intervals(fit: ChannelFit, figure: Callable[[Structure, Array], Array]) -> Array:
     """The delta method: the variance is g' P g, for the figure's slopes g and the covariance P."""
     values, linear = np.append(fit.weights, fit.structure.vector.values), len(fit.weights)
-    estimate, sizes = (
-        figure(fit.structure, fit.weights),
-        1e-6 * np.sqrt(fit.covariance.diagonal()) + 1e-13,
-    )
+    estimate = figure(fit.structure, fit.weights)
+    sizes = 1e-6 * np.sqrt(fit.covariance.diagonal()) + 1e-13
     nudged = (
         figure(fit.structure.with_vector(v[linear:]), v[:linear]) for v in values + np.diag(sizes)
     )

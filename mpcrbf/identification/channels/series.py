@@ -17,7 +17,7 @@ from .structure import MOST_ORDER, Bends, Channel
 SPACER = MOST_ORDER + 2
 """Empty rows before each experiment, so that no polynomial reaches from one into the next."""
 FEW_STEPS = 10
-ONLY_WITNESS = 0.01
+HELD_OUT_WEIGHT = 0.01
 """The weight of a held-out fold where steps are few: it may be the only one to show a response."""
 
 
@@ -45,7 +45,7 @@ class Series:
     expected: Array
     """A prediction of each reading. An output curve's slope there scales the sensor's noise: were
     it taken at the reading itself, a curve could gain likelihood by bending with the noise."""
-    companions: Array
+    other_innovations: Array
     """Recent innovations of the other outputs, a row each. Under feedback, a load that another
     output shows first moves the inputs before it shows here, and would pass for their effect."""
 
@@ -56,13 +56,15 @@ class Series:
             return np.concatenate([piece for part in parts for piece in (spacer, part)])
 
         seen = joined([~np.isnan(y[:, output]) for y, _ in records], False) > 0
-        companions = np.empty((0, len(seen)))
+        other_innovations = np.empty((0, len(seen)))
         if under_feedback and records[0][0].shape[1] > 1:
             innovations, ages = innovations_of(records)
             others = np.delete(joined(innovations, 0), output, axis=1).T
-            companions = np.vstack([np.roll(others, age, axis=1) for age in range(1, ages + 1)])
+            other_innovations = np.vstack(
+                [np.roll(others, age, axis=1) for age in range(1, ages + 1)]
+            )
         return cls(
-            companions=companions,
+            other_innovations=other_innovations,
             y=(filled := joined([interpolated(y[:, output]) for y, _ in records], 0)),
             expected=np.roll(filled, 1),
             drivers=np.asfortranarray(joined([np.nan_to_num(held(v)) for _, v in records], 0)),
@@ -75,7 +77,7 @@ class Series:
     def without_fold(self, fold: int) -> "Series":
         weights = self.weights.copy()
         for start, end in self.experiments:
-            weights[start:end][fold_rows(end - start, fold)] = ONLY_WITNESS * self.has_few_steps
+            weights[start:end][fold_rows(end - start, fold)] = HELD_OUT_WEIGHT * self.has_few_steps
         return replace(self, weights=weights)
 
     @cached_property

@@ -79,10 +79,8 @@ class PopulationCandidate(Candidate):
         return replace(self, records=records, fit=fit)
 
     def _trainer_on(self, records: list[Scaled]) -> Trainer:
-        own, free_run = (
-            selected(records, self.outputs, self.drivers),
-            self.fit.observer.variances.free_run,
-        )
+        own = selected(records, self.outputs, self.drivers)
+        free_run = self.fit.observer.variances.free_run
         return replace(self.trainer, records=own, free_run=free_run)
 
     def _block_of(self, fit: Fit) -> Block:

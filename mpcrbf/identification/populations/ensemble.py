@@ -14,7 +14,7 @@ from ...models.block import Block
 from ..records import Scaled, selected, without_fold
 from .candidate import REFIT_STEPS, PopulationCandidate
 from .fit import Fit
-from .mending import mended
+from .mending import constrained
 from .refinement import relaxed
 from .search import FULL
 from .training import SHARP, SMOOTH, Trainer
@@ -53,7 +53,7 @@ class Ensemble(PopulationCandidate):
         covering = replace(longer, filters=windows[2].filters)
         teacher = _teacher(trainer, members)
         taught = teacher.blended(covering, DISTILLED_POPULATIONS, SMOOTH, FULL).fit
-        taught = mended(teacher, taught, trainer.segments(covering))
+        taught = constrained(teacher, taught, trainer.segments(covering))
         return cls(
             single.outputs,
             single.records,
@@ -87,10 +87,10 @@ def _teacher(trainer: Trainer, members: tuple[Fit, ...]) -> Trainer:
         np.pad(v, ((SETTLING_ROWS, 0), (0, 0)), "edge") for v in [*tests, *(v[::-1] for v in tests)]
     ]
     rng, deviation = np.random.default_rng(trainer.seed), np.sqrt(trainer.variances.sensor)
-    lessons: list[Scaled] = []
+    simulated: list[Scaled] = []
     for v, *runs in zip(tests, *(member.free_runs(tests) for member in members), strict=True):
         # Without the sensor's noise, the distilled network would learn lags that amplify it.
-        lessons.append(
+        simulated.append(
             (rng.normal(trim_mean(runs, 0.2), deviation)[SETTLING_ROWS:], v[SETTLING_ROWS:])
         )
-    return replace(trainer, records=lessons)
+    return replace(trainer, records=simulated)

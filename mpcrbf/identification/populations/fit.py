@@ -106,16 +106,12 @@ class Fit:
         segments, outputs, fed = self.segments, self.segments.outputs, self.segments.window.fed_back
         windows, y = segments.windows.mT.copy(), segments.y.mT
         gains_at_first, innovations = self.observer.gains.transpose(0, 3, 2, 1), np.empty(y.shape)
-        z, pole = (
-            np.zeros((segments.states, len(segments))),
-            self.observer.variances.load_pole[:, None],
-        )
+        z = np.zeros((segments.states, len(segments)))
+        pole = self.observer.variances.load_pole[:, None]
         z[segments.feedback] = windows[0, :fed]
-        predict, feedback, reach = (
-            self.basis.predictor(self.weights),
-            segments.feedback,
-            segments.reach,
-        )
+        predict = self.basis.predictor(self.weights)
+        feedback = segments.feedback
+        reach = segments.reach
         newest, load = z[:outputs], z[-outputs:]
         gains = chain(gains_at_first, repeat(np.empty(0)))  # a free run has none after its start
         for window, reading, gain, innovation in zip(windows, y, gains, innovations, strict=False):
@@ -152,12 +148,10 @@ class Fit:
 
         Z <- F Z + dy/dw,      psi = C Z,      Z <- Z - K psi,      where Z = dz/dw
         """
-        segments, observer, basis, weights = (
-            self.segments[which],
-            self.observer[which],
-            self.basis,
-            self.weights,
-        )
+        segments = self.segments[which]
+        observer = self.observer[which]
+        basis = self.basis
+        weights = self.weights
         shape, size, (terms, outputs) = segments.y.shape, segments.states, weights.shape
         x = self._run[0][..., which].mT.reshape(-1, segments.window.size)
         slopes = np.zeros((*shape, len(self.parameters)))

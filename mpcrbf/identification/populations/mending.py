@@ -18,7 +18,7 @@ NEARLY_LINEAR = 0.1
 """The made-up response to chatter is linear. It spoils the network of a strongly curved plant."""
 
 
-def mended(trainer: Trainer, fit: Fit, real: Segments, linear_error: float = np.inf) -> Fit:
+def constrained(trainer: Trainer, fit: Fit, real: Segments, linear_error: float = np.inf) -> Fit:
     """The result is on the `real` segments, whatever the trainer's records are. `linear_error` is
     that of a linear model's free run, in spreads."""
 

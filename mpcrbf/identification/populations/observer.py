@@ -51,10 +51,8 @@ def transitions(segments: Segments, variances: Variances, slopes: Array) -> Arra
     size, outputs = segments.states, segments.outputs
     common = np.eye(size, k=-outputs)
     common[-outputs:] = 0.0
-    common[:outputs, -outputs:], common[-outputs:, -outputs:] = (
-        np.eye(outputs),
-        np.diag(variances.load_pole),
-    )
+    common[:outputs, -outputs:] = np.eye(outputs)
+    common[-outputs:, -outputs:] = np.diag(variances.load_pole)
     result = np.tile(common, (len(slopes) // len(segments), len(segments), 1, 1))
     result[:, :, :outputs, segments.feedback] = slopes.reshape(*result.shape[:2], outputs, -1)
     return result
@@ -88,10 +86,8 @@ class Observer:
         sensor = np.where(segments.seen, noise.sensor, MISSING)[..., None] * np.eye(outputs)
         settled_load = noise.load / (1 - noise.load_pole**2)
         covariance = np.diag(np.append(np.tile(noise.sensor, size // outputs - 1), settled_load))
-        gains, precisions = (
-            np.empty((*forward.shape[:3], outputs)),
-            np.eye(outputs) / (sensor + 1e-300),
-        )
+        gains = np.empty((*forward.shape[:3], outputs))
+        precisions = np.eye(outputs) / (sensor + 1e-300)
         identity, invert = np.eye(size), np.reciprocal if outputs == 1 else np.linalg.inv
         for f, r, gain, precision in zip(forward, sensor, gains, precisions, strict=False):
             covariance = f @ covariance @ f.mT + added

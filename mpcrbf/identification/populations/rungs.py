@@ -19,9 +19,9 @@ from ..rung_names import AVERAGED, FREE_RUN, JOINT, NETWORKS, ONE_STEP, POPULATI
 from .candidate import PopulationCandidate
 from .ensemble import MEMBER_POPULATIONS, MEMBERS, MOST_DRIVERS, Ensemble
 from .fit import Fit
-from .mending import mended
+from .mending import constrained
 from .observer import Variances
-from .search import FULL, MOST_DRIVER_LAGS, WORTHWHILE, PopulationSearch
+from .search import ERROR_TO_BEAT, FULL, MOST_DRIVER_LAGS, PopulationSearch
 from .training import SMOOTH, Trained, Trainer, least_squares
 
 MOST_OUTPUTS = 3
@@ -145,7 +145,7 @@ def population_rungs(
         )
     elif request.populations != 1 and (first := search.first(start, linear, request.populations)):
         remark = NO_BETTER
-        if request.populations or first.score < WORTHWHILE * to_beat:
+        if request.populations or first.score < ERROR_TO_BEAT * to_beat:
             trained[POPULATIONS] = search.grown(first, request.populations)
         scarce = SCARCE * first.error < min(first.score, linear.error, group.free_run_error)
         affordable = len(group.drivers) <= MOST_DRIVERS and search.within_budget(
@@ -156,8 +156,10 @@ def population_rungs(
     linear_error = linear.error if trainer.free_run else np.inf
     fits = (pair for name, each in trained.items() for pair in _fits(name, each, trainer, group))
     for name, fit in fits:
-        mend = stable and len(fit.basis) > 1
-        found[name] = candidate(mended(trainer, fit, fit.segments, linear_error) if mend else fit)
+        constrain = stable and len(fit.basis) > 1
+        found[name] = candidate(
+            constrained(trainer, fit, fit.segments, linear_error) if constrain else fit
+        )
     testable = {name: each for name, each in found.items() if request.one_network or each.testable}
     return Networks(testable, "" if set(testable) & set(NETWORKS) else remark)
 

@@ -15,7 +15,7 @@ LINEAR_SHARE = 0.3
 """Of the budget."""
 BRIEF, FULL = 2, 6
 """Rounds of refinement."""
-WORTHWHILE = 0.995
+ERROR_TO_BEAT = 0.995
 """More populations have to lower the error by half a percent."""
 WINDOW_PRICE, LINEAR_WINDOW_PRICE = 0.15, 0.05
 """Twice the window has to gain 10%, or 3%. It slows every control step, and a step test says
@@ -73,7 +73,7 @@ class PopulationSearch:
             if not (self._affordable(window, size) and self.within_budget(window, size, BRIEF)):
                 break
             larger = self.trainer.split(larger, size, FULL)
-            if larger.score < WORTHWHILE * best.score:
+            if larger.score < ERROR_TO_BEAT * best.score:
                 best = larger
             elif larger.error < BUILDS_UP * best.error:  # a worse one is bad luck, not the limit
                 break
@@ -102,7 +102,7 @@ class PopulationSearch:
                 continue
             trial = self.trainer.carried(best, window, BRIEF)
             growth = max(window.size / best.window.size, 1)
-            needed = WORTHWHILE * growth ** -(WINDOW_PRICE if size > 1 else LINEAR_WINDOW_PRICE)
+            needed = ERROR_TO_BEAT * growth ** -(WINDOW_PRICE if size > 1 else LINEAR_WINDOW_PRICE)
             if trial.score < needed * best.score:
                 best = (
                     self._polished(best, BRIEF) if size > 1 else best

@@ -46,15 +46,11 @@ class Segments:
                                 following[rows],
                             )
                         )
-        steps, outputs = (
-            max((len(piece[0]) for piece in pieces), default=1),
-            len(window.output_lags),
-        )
+        steps = max((len(piece[0]) for piece in pieces), default=1)
+        outputs = len(window.output_lags)
         windows = np.zeros((steps, len(pieces), window.size))
-        targets, (seen, whole) = (
-            np.zeros((*windows.shape[:2], outputs)),
-            np.zeros((2, *windows.shape[:2], outputs), dtype=bool),
-        )
+        targets = np.zeros((*windows.shape[:2], outputs))
+        seen, whole = np.zeros((2, *windows.shape[:2], outputs), dtype=bool)
         for i, (x, y, measured, following) in enumerate(pieces):
             windows[:, i], windows[: len(x), i] = held(x)[-1], held(x)
             targets[: len(x), i], seen[: len(x), i] = np.nan_to_num(following), ~np.isnan(y)

@@ -39,7 +39,8 @@ def require_consistent(model: ModelContents) -> None:
 
 
 def _signals(group: SignalGroup) -> None:
-    names, arrays = list(group.names), (group.centre, group.spread, group.low, group.high)
+    names = list(group.names)
+    arrays = (group.centre, group.spread, group.low, group.high)
     require(all(a.shape == (len(names),) for a in arrays), f"{names} lack a centre or a range")
     slack = 1e-6 * group.spread
     inside = (group.low - slack <= group.centre) & (group.centre <= group.high + slack)

@@ -67,7 +67,8 @@ def _narx_from_1(old: Document, mixture: Document) -> Document:
     """Version 1 had one network for all outputs, and the same filters for every driver."""
     outputs, drivers = ([*range(len(old["window"][key]))] for key in ("output_lags", "delays"))
     window = old["window"] | {"filters": [old["window"]["filters"] for _ in drivers]}
-    shares, size = np.array(mixture["shares"]), len(old["low"])
+    shares = np.array(mixture["shares"])
+    size = len(old["low"])
     means = np.column_stack([np.ones(len(shares)), np.array(mixture["means"])[:, :size]])
     moments = (shares * means.T) @ means
     moments[1:, 1:] += np.tensordot(shares, mixture["covariances"], axes=1)[:size, :size]

@@ -1,4 +1,4 @@
-"""Compiling, a first run, the walked step and the size of exported C: `python build_speed.py [DIR]`.
+"""Compiling, a first run, the walked step and exported C's size: `python build_speed.py [DIR]`.
 
 DIR is a checkout of another release, which is then measured in the same run, on the same models.
 """

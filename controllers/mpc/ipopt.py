@@ -99,8 +99,8 @@ class Ipopt:
         """The lows and highs of the moves, and then of the rows.
 
         An input that is outside its range comes back as quickly as it may, even while blocked. Its
-        limits then leave it one value, and IPOPT needs room inside every limit. So for as long as an
-        input has had no choice, its moves are fixed and its limits are left out.
+        limits then leave it one value, and IPOPT needs room inside every limit. So for as long as
+        an input has had no choice, its moves are fixed and its limits are left out.
         """
         inputs, held = self.problem.inputs, self.problem.signals.views(self.posed.nominal).move
         down, up = (side[:, inputs : 2 * inputs] for side in (stage.low, stage.high))

@@ -30,10 +30,10 @@ from typing import Any, Generic, TypeVar
 # No fused or reordered arithmetic, and no processor-specific code: the library then gives the
 # interpreter's numbers bit for bit, and runs on any machine that shares the cache.
 EXACT = "-ffp-contract=off", "-fno-math-errno"
-# A rule is one long run of arithmetic, which -O2 takes twice as long over and makes no faster.
+# A rule is one long run of arithmetic, which -O2 takes much longer over and makes no faster.
 # Only the loops over matrices gain from more.
-QUICK = "-O1", "-fstrict-aliasing", "-ftree-vectorize", "-fno-tree-slp-vectorize"
-FLAGS = (*EXACT, *QUICK, "-fPIC")
+LOOPS = "-fstrict-aliasing", "-ftree-vectorize", "-fno-tree-slp-vectorize", "-falign-loops=32"
+FLAGS = ("-O1", *LOOPS, *EXACT, "-fPIC")
 CACHE_BYTES = 100_000_000
 JOB_SECONDS = 300
 STEPS_BETWEEN_POLLS = 64

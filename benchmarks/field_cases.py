@@ -1,10 +1,11 @@
-"""The field trials' eighteen plants, each with its working ranges and the PI that runs it."""
+"""The field trials' plants, each with its working ranges and the PI that runs it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import NamedTuple
 
+import field_curved_plants as curved
 import field_plants as own
 import numpy as np
 
@@ -129,6 +130,12 @@ DEVELOPMENT = [
     Case("oscillator", own.Oscillator, 80, [Loop("u", (-1, 1), "y", (-0.7, 0.7), 0.03, 1)]),
     Case("pipe", own.LongPipe, 60, [Loop("valve", (30, 80), "y", (14, 44), 0.2, 12)]),
     Case("twoscales", own.TwoTimeScales, 115, [Loop("u", (-1, 1), "y", (-0.6, 0.6), 0.6, 8)]),
+    Case("coil", curved.FiredCoil, 32, [Loop("flow", (0.25, 1.25), "T10", (35, 62), -0.005, 10)]),
+    Case("plug", curved.PlugFlowReactor, 26, [Loop("flow", (0.5, 2), "c16", (20, 46), 0.012, 8)]),
+    Case("weir", curved.WeirTank, 45, [Loop("feed", (0.6, 1.8), "h", (0.65, 1.17), 0.6, 12)]),
+    Case("kettle", curved.Kettle, 45, [Loop("power", (55, 125), "reading", (86, 104), 1, 14)]),
+    Case("chemostat", curved.Chemostat, 30, [Loop("D", (0.1, 0.36), "S", (0.8, 3.4), 0.03, 4)]),
+    Case("titration", curved.Titration, 30, [Loop("base", (-1, 1), "pH", (5, 9.4), 0.08, 8)]),
 ]
 
 # Run these for a final score only, so that no choice is fitted to them.
@@ -160,6 +167,12 @@ SET_ASIDE = [
             Loop("lean", (1.3, 2.7), "F", (2.6, 3.4), 0.3, 3),
         ],
     ),
+    Case(
+        "solar", curved.SolarCollector, 50, [Loop("flow", (0.25, 1), "T6", (125, 150), -0.008, 16)]
+    ),
+    Case("relief", curved.ReliefHeader, 42, [Loop("speed", (3, 10), "p", (4.2, 6.5), 0.7, 13)]),
+    Case("ethanol", curved.EthanolFermenter, 40, [Loop("feed", (6, 20), "P", (9, 18), 0.6, 14)]),
+    Case("heatcool", curved.HeatAndCool, 45, [Loop("duty", (-1, 1), "T", (-0.6, 0.6), 0.8, 12)]),
 ]
 
 CASES = {case.name: case for case in DEVELOPMENT + SET_ASIDE}

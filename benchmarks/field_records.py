@@ -1,4 +1,4 @@
-"""The four kinds of plant test, as plants allow them."""
+"""The kinds of plant test, as plants allow them."""
 
 import zlib
 from typing import NamedTuple
@@ -24,8 +24,11 @@ TESTS = {
     "clean": Test(2000, 0.01),
     "short": Test(400, 0.03),
     "drifting": Test(1500, 0.03, load=0.25),
+    "quiet": Test(1500, 0.02),
+    "loaded": Test(1500, 0.02, load=0.25),
     "feedback": Test(1500, 0.02, load=0.15, feedback=True),
 }
+QUICK_STRETCH = 50
 
 
 def record(case, test, seed):
@@ -33,7 +36,7 @@ def record(case, test, seed):
     kind = TESTS[test]
     plant = case.plant(kind.noise)
     rng = np.random.default_rng([zlib.crc32(f"{case.name} {test}".encode()), seed])
-    choose = _pi_loops if kind.feedback else _level_steps if case.integrating else _open_steps
+    choose = _under_feedback if kind.feedback else _level_steps if case.integrating else _open_steps
     decide = choose(case, plant, kind.samples, rng)
 
     # The load is first order, with a time constant of two settling times.
@@ -96,26 +99,55 @@ def _level_steps(case, plant, samples, rng):
     return decide
 
 
-def _pi_loops(case, plant, samples, rng):
-    """The case's PI loops follow random setpoint steps, with no dither.
-
-    The velocity form cannot wind up:  u[k] = clip(u[k-1] + gain (e[k] - e[k-1] + e[k] / reset)).
-    """
+def _under_feedback(case, plant, samples, rng):
+    """The case's PI loops follow random setpoint steps, with no dither."""
     by_input = {loop.input: loop for loop in case.loops}
     loops = [by_input[name] for name in _names(plant.inputs)]
+    order = [[loop.output for loop in loops].index(name) for name in _names(plant.outputs)]
+    setpoints = _steps(case, [loop.setpoints for loop in loops], samples, rng)[:, order]
+    decide = pi_loops(case)
+    return lambda k, y: decide(y, setpoints[k])
+
+
+def pi_loops(case, gain_factor=1.0, reset_factor=1.0):
+    """(readings, setpoints) -> inputs. The velocity form cannot wind up:
+
+    u[k] = clip(u[k-1] + gain (e[k] - e[k-1] + e[k] / reset))
+    """
+    plant, by_input = case.plant(), {loop.input: loop for loop in case.loops}
+    loops = [by_input[name] for name in _names(plant.inputs)]
     paired = [_names(plant.outputs).index(loop.output) for loop in loops]
-    setpoints = _steps(case, [loop.setpoints for loop in loops], samples, rng)
     gain, reset, low, high = np.transpose([(p.gain, p.reset, *p.limits) for p in loops])
+    gain, reset = gain_factor * gain, reset_factor * reset
     u, last_error = plant.nominal_input, 0.0
 
-    def decide(k, y):
+    def decide(y, setpoints):
         nonlocal u, last_error
-        error = setpoints[k] - y[paired]
+        error = (setpoints - y)[paired]
         u = np.clip(u + gain * (error - last_error + error / reset), low, high)
         last_error = error
         return u
 
     return decide
+
+
+def quick_record(case, seed, samples=600):
+    """Inputs as a controller may move them: over the full range, held for 1 to 4 samples, and in
+    every other stretch alternating between two levels. It has no noise."""
+    plant, rng = case.plant(), np.random.default_rng(seed)
+    columns = []
+    for ends in (case.limits[name] for name in _names(plant.inputs)):
+        held = random_steps(rng, samples, ends, (1, 4))
+        pairs = rng.uniform(*ends, (samples // QUICK_STRETCH, 2))
+        alternating = np.tile(pairs, QUICK_STRETCH // 2).ravel()
+        columns.append(np.where(np.arange(samples) // QUICK_STRETCH % 2, alternating, held))
+    u = np.column_stack(columns)
+    u[:QUICK_STRETCH] = plant.nominal_input
+    step, (x, y), outputs = plant.stepper(), plant.start(), []
+    for row in u:
+        outputs.append(y.copy())
+        x, y = step(x, row, plant.nominal_parameters)
+    return Dataset(u, outputs, plant.dt, _names(plant.inputs), _names(plant.outputs))
 
 
 def _names(signals):

@@ -1,7 +1,12 @@
 """Field trials: identify from a test as plants allow it, then control with the model.
 
-The score is the closed-loop cost of `MPC(identify(record))` over that of MPC with the true
-equations and state. Both have the case's weights and input limits, and the rest is by default.
+Each model is scored three ways:
+
+    tracking      the cost of setpoint steps, over that of MPC with the true equations and state
+    regulation    the cost of loads, over a yardstick's: see field_regulation.py
+    quick         its free-run error, in spreads, on inputs that move as a controller's may
+
+Every controller has the case's weights and input limits, and the rest is by default.
 
     cost = sum of weight * (true output - setpoint)^2 + move_weight * move^2
 """
@@ -16,11 +21,12 @@ from functools import cache
 from itertools import product
 from unittest.mock import patch
 
+import field_regulation as regulation
 import numpy as np
 from field_cases import CASES, DEVELOPMENT, SET_ASIDE
-from field_records import TESTS, record
+from field_records import QUICK_STRETCH, TESTS, quick_record, record
 
-from mpcrbf import Scenario, identify
+from mpcrbf import ControllerError, Scenario, identify
 from mpcrbf.controllers import MPC
 
 LEVELS = (0.85, 0.3, 0.0, 0.6, 1.0, 0.15, 0.45)
@@ -111,6 +117,22 @@ def cost_ratio(case, model, test, seed):
     return score(case, model, test, seed)[0]
 
 
+def regulation_ratios(case, model, seed):
+    """Ours and the best PI's, over the yardstick's. Ours is infinite if MPC fails."""
+    with _interpreted():
+        best, pi = regulation.yardstick_cost(case, seed), regulation.best_pi_cost(case, seed)
+        try:
+            return regulation.mpc_cost(case, model, seed) / best, pi / best
+        except (ValueError, ControllerError):
+            return np.inf, pi / best
+
+
+def quick_error(case, model, seed):
+    fresh = quick_record(case, seed)
+    errors = (model.simulate(fresh, QUICK_STRETCH) - fresh.y)[QUICK_STRETCH:]
+    return float(np.max(np.sqrt(np.mean(errors**2, axis=0)) / model.dynamics.outputs.spread))
+
+
 def coverage(case, model, test, seed):
     """The share of a fresh record within the 95% intervals, for each of `FORECASTS`."""
     fresh = record(case, test, FRESH + seed)
@@ -137,6 +159,9 @@ class Trial:
     test: str
     seed: int
     ratio: float = np.inf
+    regulation: float = np.inf
+    pi: float = np.nan
+    quick: float = np.nan
     seconds: float = np.nan
     populations: int = 0
     coverage: tuple[float, ...] = (np.nan,) * len(FORECASTS)
@@ -145,7 +170,8 @@ class Trial:
     def __str__(self):
         covered = " ".join(f"{share:6.1%}" for share in self.coverage)
         return (
-            f"{self.plant:15}{self.test:9} seed {self.seed}  cost {self.ratio:7.3f}  "
+            f"{self.plant:15}{self.test:9} seed {self.seed}  tracking {self.ratio:7.3f}  "
+            f"regulation {self.regulation:6.2f} (PI {self.pi:5.2f})  quick {self.quick:5.2f}  "
             f"{self.seconds:5.1f} s  populations {self.populations:2}  covers {covered}  "
             f"{self.message}"
         ).rstrip()
@@ -159,6 +185,8 @@ def run_trial(plant, test, seed):
         model = identify(data)
         trial.seconds, trial.populations = time.perf_counter() - started, model.populations
         trial.ratio, trial.message = score(case, model, test, seed)
+        trial.regulation, trial.pi = regulation_ratios(case, model, seed)
+        trial.quick = quick_error(case, model, seed)
         trial.coverage = coverage(case, model, test, seed)
     except Exception as error:
         trial.message = trial.message or described(error)
@@ -180,7 +208,7 @@ def summary(trials):
     groups = {test: [t for t in trials if t.test == test] for test in TESTS}
     groups = {test: group for test, group in groups.items() if group}
     field = [t for t in trials if t.test != "clean"]
-    yield "Cost over the oracle's"
+    yield "Tracking over the oracle's"
     for name, group in (groups | ({"all but clean": field} if field else {})).items():
         ratios = np.array([t.ratio for t in group])
         finite = ratios[np.isfinite(ratios)]
@@ -188,6 +216,14 @@ def summary(trials):
             f"  {name:14}{len(group):4} cases  median {np.median(ratios):.3f}  "
             f"within 1.1: {np.mean(ratios <= 1.1):4.0%}  above 1.3: {np.sum(ratios > 1.3):2}  "
             f"worst that ran {max(finite, default=np.nan):.3f}  failures {np.sum(ratios == np.inf)}"
+        )
+    yield "Regulation over the yardstick's: median (range); then the error on quick inputs"
+    for test, group in groups.items():
+        ratios = np.array([t.regulation for t in group])
+        yield (
+            f"  {test:14}{_spread(ratios, '.2f')}  above 3: {np.sum(ratios > 3):2}  "
+            f"the PI wins {sum(t.pi < t.regulation for t in group):2}   "
+            f"{_spread([t.quick for t in group], '.2f')}"
         )
     yield "Coverage of 95% intervals: median (range)"
     for test, group in groups.items():
@@ -210,7 +246,7 @@ def main():
     parser.add_argument("--plants", nargs="+", choices=CASES, help="by default, the whole set")
     parser.add_argument("--tests", nargs="+", choices=TESTS, default=list(TESTS))
     parser.add_argument("--seeds", type=int, default=3, help="how many, counting from 0")
-    parser.add_argument("--set-aside", action="store_true", help="the six for the final score")
+    parser.add_argument("--set-aside", action="store_true", help="those kept for the final score")
     parser.add_argument("--jobs", type=int, default=1, help="processes")
     options = parser.parse_args()
     aside = [case.name for case in SET_ASIDE]

@@ -21,7 +21,7 @@ from mpcrbf.models.subjects import dynamics_of
 LEVELS = (0.5, 0.2, 0.8)
 """The setpoints, as shares of their range."""
 LOADS = (0, 0, 0.1, -0.1, 0)
-"""At each, as shares of an input's range, for a settling time each. The first two are not scored."""
+"""At each, as shares of an input's range, a settling time each. The first two are not scored."""
 NOISE = 0.02
 LOAD_DEVIATIONS = (0.01, 0.04, 0.15)
 """Of the yardstick's load in a sample, in the input's spreads."""

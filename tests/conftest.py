@@ -77,6 +77,31 @@ def vusse_model(once):
 
 
 @pytest.fixture(scope="session")
+def ringing():
+    """Makes a record of a lag and three resonances, which three inputs mix in different ways. Its
+    gains are 4, -2 and 1.5."""
+    from scipy.signal import lfilter
+
+    def make(seed, noise=0.1):
+        rng = np.random.default_rng(seed)
+        holds = rng.integers(3, 40, (3, 400))
+        u = np.column_stack([np.repeat(rng.uniform(-1, 1, 400), n)[:1200] for n in holds])
+        y = lfilter([0, 0.6], [1, -0.4], u @ [6, 1, -2])
+        resonances = (60, 0.94, [-3, 2, 1.5]), (14, 0.93, [2, -3, 1]), (6, 0.9, [-1, -2, 1])
+        for period, radius, mix in resonances:
+            a = [1, -2 * radius * np.cos(2 * np.pi / period), radius**2]
+            y += lfilter([0, sum(a)], a, u @ mix)
+        return Dataset(u, y + noise * rng.normal(size=1200), inputs=["a", "b", "c"])
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def ringing_model(once, ringing):
+    return once("ringing", lambda: identify(ringing(0), effort=0))
+
+
+@pytest.fixture(scope="session")
 def linear_plant():
     """Makes x+ = A x + B u + E d, y = C x, with signals y1.., u1.. and, given E, a measured d."""
 

@@ -5,6 +5,7 @@ controller b follows a random walk, which makes control offset-free. c is colour
 there is any: it explains a part of each reading that a controller should not chase.
 """
 
+import functools
 from dataclasses import astuple, dataclass
 
 import casadi as ca
@@ -82,7 +83,7 @@ class SymbolicFilter:
     def __init__(self, equations: Equations, start: FilterState, theta: Expr) -> None:
         self.equations, self.theta = equations, theta
         self.x, self.b, self.colour = start.x, start.b, start.colour
-        self.covariance = symmetric(start.covariance)
+        self.covariance = symmetric(start.covariance) * _coupled(equations)
         self.novelty: Expr = 0
         self.transition: Expr = None
 
@@ -159,6 +160,21 @@ class SymbolicFilter:
         self.b = self.b + shift[estimated : estimated + self.b.numel()]
         if self.equations.coloured:
             self.colour = self.colour + shift[estimated + self.b.numel() :]
+
+
+@functools.lru_cache(maxsize=32)
+def _coupled(equations: Equations) -> ca.DM:
+    """1 for each pair of z's entries that the equations link. The others' covariance stays 0, so
+    outputs with a model each cost a small filter each, and not one large one."""
+    at, estimated = equations.symbols(), equations.estimated
+    z = ca.vertcat(at.x[:estimated], at.b)
+    next_z = ca.vertcat(equations.step(*at)[:estimated], at.b)
+    y = equations.output(at.x, at.d, at.theta)
+    # Each output stands where its coloured noise does, which it alone reads.
+    links = ca.jacobian_sparsity(ca.vertcat(next_z, y), ca.vertcat(z, ca.SX.sym("c", y.numel())))
+    _, members, starts = (links + links.T).scc()
+    groups = np.searchsorted(starts, np.argsort(members), "right")[: filter_size(equations)]
+    return ca.DM(np.equal.outer(groups, groups).astype(float))
 
 
 def _mirrored(matrix: Expr) -> Expr:

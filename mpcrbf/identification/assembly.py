@@ -24,6 +24,8 @@ NOVELTY_BLUR = 0.05
 """Step tests hold inputs still, so without this a controller's small moves would all be novel."""
 MOST_POPULATIONS, ROWS_PER_REGRESSOR = 8, 10
 """Of the mixture, and of each of its populations."""
+MOST_ENTRIES = 6000
+"""Of all the covariances. A controller goes through them at every step."""
 FLOOR = 1e-5
 """The least variance of a population."""
 REPEATING = 0.9
@@ -51,9 +53,8 @@ class TrainingRegion:
             raise ValueError(
                 "Too few samples in a row. Give a longer record, or one with fewer gaps."
             )
-        populations = int(
-            np.clip(len(x) // (ROWS_PER_REGRESSOR * window.size), 1, MOST_POPULATIONS)
-        )
+        most = min(len(x) // (ROWS_PER_REGRESSOR * window.size), MOST_ENTRIES // window.size**2)
+        populations = int(np.clip(most, 1, MOST_POPULATIONS))
         mixture = mixture_of(x, targets, populations, seed, FLOOR)
         regressors, unseen = np.arange(window.size), []
         # A mixture hugs a short record, so how rare a window is has to be judged on others.

@@ -6,55 +6,46 @@ from dataclasses import replace
 import numpy as np
 
 from ..models.model import Model
-from ..models.review import Attempt, Review
-from .assembly import Assembler
-from .channels.responses import channel_reviews
-from .findings import Findings, search_rows
-from .ladder import Ladder
+from ..models.review import Review
+from .candidate import Candidate
+from .findings import Findings
 from .objections import objections_to
-from .records import rows_in, thinned
+from .records import rows_in
 from .request import Request
+from .review import channel_reviews
 from .rung_names import LINEAR_RUNGS, NETWORKS, RUNGS
 
-FINAL_ROWS, KEPT_ROWS = 100_000, 800
+KEPT_ROWS = 800
 LONG_DELAY = 200
 """In samples. MPC's memory passes a gigabyte soon after."""
 
 
 def finished(findings: Findings, request: Request, notes: Sequence[str]) -> Model:
-    data = findings.data
-    assemble = Assembler(
-        replace(data, records=thinned(data.records, FINAL_ROWS)), findings.stable, request.seed
-    )
-    searched = thinned(data.measured, search_rows(data.records))
-    ladder = Ladder(findings.groups, assemble, searched, findings.feedback)
+    ladder = findings.ladder
     best = ladder.best(NETWORKS if request.insists_on_network else RUNGS)
     linear = ladder.best(LINEAR_RUNGS)
-
-    model = _model_of(best, linear, findings, ladder)
-    # A hybrid model's channels are those of its physics' error, which would only mislead.
-    fits = [] if data.hybrid else [own.curved.fit for own in findings.channels]
-    channels = [
-        review for output, fit in enumerate(fits) for review in channel_reviews(fit, output)
-    ]
-    model = replace(model, review=Review(tuple(channels), tuple(_attempts(ladder, best))))
+    model = _model_of(best, linear, findings)
+    model = replace(model, review=replace(model.review, attempts=tuple(ladder.attempts(best))))
     objections = tuple(objections_to(model, findings))
 
     def objected(model: Model) -> Model:
         return replace(model, dynamics=replace(model.dynamics, objections=objections))
 
-    baseline = None if best == linear else objected(_model_of(linear, linear, findings, ladder))
+    baseline = None if best == linear else objected(_model_of(linear, linear, findings))
     return replace(
         objected(model), notes=(*notes, *_notes(model, findings, request)), baseline=baseline
     )
 
 
-def _model_of(
-    choice: tuple[str, ...], linear: tuple[str, ...], findings: Findings, ladder: Ladder
-) -> Model:
+def _model_of(choice: list[Candidate], linear: list[Candidate], findings: Findings) -> Model:
+    ladder = findings.ladder
     (dynamics, held_out), data, assemble = ladder.tested(choice), findings.data, ladder.assemble
     if rows_in(data.records) > rows_in(ladder.measured):
-        dynamics = assemble([each.on(assemble.data.records) for each in ladder.candidates(choice)])
+        choice = [each.on(assemble.data.records) for each in choice]
+        dynamics = assemble(choice)
+    # A hybrid model's channels are those of its physics' error, which would only mislead.
+    reviewed = [] if data.hybrid else choice
+    channels = (review for each in reviewed for review in channel_reviews(each, dynamics.stable))
     table = np.vstack([np.hstack([v, y]) for y, v in data.measured])
     kept_rows = table[:: -(-len(table) // KEPT_ROWS)].round(4)
     return Model(
@@ -64,20 +55,8 @@ def _model_of(
         data.first.units,
         findings.lead,
         seed=assemble.seed,
+        review=Review(tuple(sorted(channels, key=lambda each: (each.output, each.driver)))),
     )
-
-
-def _attempts(ladder: Ladder, best: Sequence[str]) -> Iterator[Attempt]:
-    for group, rungs in enumerate(ladder.groups):
-        for name, candidates in rungs.items():
-            yield Attempt(
-                outputs=tuple(output for each in candidates for output in each.outputs),
-                kind=name,
-                populations=max(len(each.block.basis) for each in candidates),
-                parameters=sum(each.parameters for each in candidates),
-                score=ladder.score(group, name),
-                chosen=name == best[group],
-            )
 
 
 def _notes(model: Model, findings: Findings, request: Request) -> Iterator[str]:
@@ -87,16 +66,16 @@ def _notes(model: Model, findings: Findings, request: Request) -> Iterator[str]:
             "A row's input has already acted on that row's output, and records are read that way. "
             "A controller's move first shows in the next measurement. Override with `lead`."
         )
-    if findings.feedback:
+    if findings.ladder.feedback:
         yield "The inputs follow the outputs, as under feedback."
-    coupled = any(len(own.curved.block.drivers) > 1 for own in findings.channels)
-    if findings.feedback and coupled and len(model.inputs) > 1:
+    coupled = any(len(block.drivers) > 1 for block in narx.blocks)
+    if findings.ladder.feedback and coupled and len(model.inputs) > 1:
         yield (
             "Interacting loops hide each other's slow effects, so a weak channel may be missing, "
             "and gains may lie outside their intervals. Check them with a step of each input in "
             "manual."
         )
-    if not findings.stable and request.stable is None:
+    if not model.dynamics.stable and request.stable is None:
         yield "The plant is unstable. If it is not, pass `stable=True`."
     for remark in dict.fromkeys(findings.remarks.values()):
         names = (model.outputs[i] for i, own in findings.remarks.items() if own == remark)

@@ -15,6 +15,8 @@ from .records import Scaled, fold_rows, runs
 HORIZON, CORRELATION_LAGS = 30, 25
 SCORED_STEPS = (2, 4, 8, 16, HORIZON)
 PARTS = 8
+ADRIFT, ADRIFT_POWER = 0.5, 0.25
+"""Under feedback, a free run's error counts only beyond this many spreads, and to this power."""
 WARMUP = 100
 """Rows before a stretch, for the filter to find the state and the load."""
 
@@ -76,14 +78,16 @@ class HeldOut:
 
     def scores(self, feedback: bool, stable: bool) -> Array:
         """Each output's RMSE, as a geometric mean: half over forecasts, and half for the free run.
-        The first row is of all the data, and the others of each of its `PARTS`.
+        Each of the data's `PARTS` has a row, so that one wild stretch cannot swamp the rest.
 
         Under feedback the coming inputs carry news of the coming noise, which a wrong model could
-        exploit, so only the first step counts.
+        exploit, so the first step is what counts. But that may be a wrong guess, so a model that
+        cannot run freely is marked down.
         """
         one_step = _by_part(self.innovations)
         if feedback:
-            return _geometric_mean([one_step])
+            adrift = np.fmax(_by_part(self.run - self.y) / ADRIFT, 1) if stable else 1.0
+            return _geometric_mean([one_step * adrift**ADRIFT_POWER])
         ahead = _geometric_mean(
             [one_step, *(_by_part(self.errors[:, n - 1]) for n in SCORED_STEPS)]
         )
@@ -138,7 +142,7 @@ def _free_runs(system: System, track: Track, warmup: int) -> Array:
 
 
 def _by_part(errors: Array) -> Array:
-    return np.array([root_mean_square(part) for part in (errors, *np.array_split(errors, PARTS))])
+    return np.array([root_mean_square(part) for part in np.array_split(errors, PARTS)])
 
 
 def _geometric_mean(sizes: Sequence[Array]) -> Array:

@@ -15,3 +15,9 @@ def solve(matrix: Array, right: Array | None = None) -> Array:
         if not failed:
             return np.asarray(dpotrs(factor, identity if right is None else right)[0])
     raise np.linalg.LinAlgError
+
+
+def root_of(covariance: Array) -> Array:
+    """R such that R R' is the covariance. Its columns are independent errors."""
+    values, vectors = np.linalg.eigh(covariance)
+    return np.asarray(vectors * np.sqrt(values.clip(0)))

@@ -19,7 +19,7 @@ NO_BETTER = 0.9
 
 def objections_to(model: Model, findings: Findings) -> Iterator[str]:
     data = findings.data
-    if findings.stable and any(own.unstable for own in findings.channels):
+    if model.dynamics.stable and findings.unstable:
         yield "The data show an unstable plant. Leave out `stable=True`."
     if not data.hybrid:  # which has its physics to go by
         yield from _one_sine(data)
@@ -28,7 +28,9 @@ def objections_to(model: Model, findings: Findings) -> Iterator[str]:
         yield from _unknown_signs(
             data, model.review.channels, [i for block in single for i in block.outputs]
         )
-    if not findings.feedback:  # a controller's whole aim is to keep its outputs near a constant
+    if findings.ladder.feedback:
+        yield from _hidden_by_feedback(data, model.review.channels)
+    else:  # a controller's whole aim is to keep its outputs near a constant
         yield from _no_better_than_a_constant(data, model.validation)
 
 
@@ -64,6 +66,21 @@ def _unknown_signs(
                 f"The gain from {inputs} to {name} is of unknown sign. Make larger steps, and hold "
                 f"them until {name} settles."
             )
+
+
+def _hidden_by_feedback(data: TrainingData, channels: Sequence[ChannelReview]) -> Iterator[str]:
+    """Interacting loops can leave the gain matrix G singular within its intervals. To first order,
+    errors e change its determinant by the share sum(e * inverse(G)')."""
+    gains, half_widths = np.zeros((2, len(data.outputs), len(data.inputs)))
+    for each in channels:
+        if each.driver < len(data.inputs) and np.isfinite(each.gain).all():
+            gains[each.output, each.driver] = each.gain[0]
+            half_widths[each.output, each.driver] = np.ptp(each.gain) / 2
+    if min(gains.shape) > 1 and np.linalg.norm(half_widths * np.linalg.pinv(gains).T) > 1:
+        yield (
+            "The loops interact, and hide how to move one output without the others. Step each "
+            "input in manual, or add a dither to each."
+        )
 
 
 def _no_better_than_a_constant(data: TrainingData, validation: Validation) -> Iterator[str]:

@@ -11,6 +11,7 @@ from ..core.types import Array, Expr, Fields
 from ..data.window import Regressor, Window
 from ..networks.basis import Basis, Gates, is_linear
 from ..networks.curve import Curve, curve_expression, inverse_expression
+from .modes import Modes
 
 NEAR_MARGIN, FAR_MARGIN = 0.15, 3.0
 """Beyond the training range, in spans of it. The near one leaves room for noise and overshoot."""
@@ -40,6 +41,10 @@ class Block:
     high: Array
     moments: Array
     """The regressors' training range, and the mean of [1, x]' [1, x]."""
+    regions: Array | None
+    """Where each population lies: see `regions_of`."""
+    modes: Modes | None = None
+    """Only for a linear block of one output. Their effect adds to b."""
 
     @property
     def linear(self) -> bool:
@@ -56,7 +61,7 @@ class Block:
         numbers = {f"curve{i}": curve.numbers for i, curve in enumerate(self.curves) if curve}
         numbers["shape"] = self.basis.shape.T
         if is_linear(self.basis):
-            return numbers
+            return numbers | (self.modes.numbers if self.modes else {})
         margins = np.outer([-1, 1], self.high - self.low)
         near, far = ((self.low, self.high) + share * margins for share in (NEAR_MARGIN, FAR_MARGIN))
         return numbers | {"backbone": self.backbone.T, "near": near, "far": far}
@@ -94,7 +99,13 @@ class Block:
         return self.basis.expression(near, shape, weights) + backbone.T @ (far - near)
 
 
-def extent_of(x: Array) -> tuple[Array, Array, Array]:
-    """A block's `low`, `high` and `moments`, from rows of regressors."""
+def extent_of(basis: Basis, x: Array) -> tuple[Array, Array, Array, Array]:
+    """A block's `low`, `high`, `moments` and `regions`, from rows of regressors."""
     terms = np.column_stack([np.ones(len(x)), x])
-    return x.min(axis=0), x.max(axis=0), terms.T @ terms / len(x)
+    return x.min(axis=0), x.max(axis=0), terms.T @ terms / len(x), regions_of(basis, x)
+
+
+def regions_of(basis: Basis, x: Array) -> Array:
+    """The means of g [1, x] and of g [1, x]^2, for each gate g: (populations, 1 + size, 2)."""
+    terms, gates = np.column_stack([np.ones(len(x)), x]), basis.gates(x)
+    return np.stack([gates @ terms, gates @ terms**2], axis=-1) / len(x)

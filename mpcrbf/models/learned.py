@@ -25,7 +25,7 @@ SETTLING_STEPS = 512
 class LearnedDynamics(Dynamics):
     narx: Narx
     mixture: Mixture
-    """EM's mixture over the scaled window and next outputs."""
+    """EM's mixture over the scaled window and next outputs, from which `Inversion` starts."""
     noise: Noise
     calibration: Calibration
     inputs: SignalGroup

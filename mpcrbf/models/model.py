@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.checks import count, probability, vector
-from ..core.scaling import SignalGroup
 from ..core.types import Array, Mask
 from ..data.dataset import Dataset
 from ..estimation.forecasting import Track, ahead, filtered, forecasts, free_run, settled_state
-from ..networks.rules import Rules, rules_of
+from ..networks.rules import Rules
 from ..reporting.figures import Target
 from ..reporting.files import PathLike
 from ..reporting.report import Reportable, Summary
+from .block_rules import rules_of
 from .contents import ModelContents
 from .conversion import casadi_function, control_system, state_space
 from .equation_plant import EquationPlant
@@ -116,12 +116,8 @@ class Model(ModelContents, Reportable):
         return control_system(self.dynamics.system, vector(y, self.outputs, "y"), self._drivers(u))
 
     def rules(self) -> Rules:
-        """The mixture's populations as fuzzy rules, in the signals' units. Print the result."""
-        targets, drivers = self.dynamics.network_signals
-        signals = SignalGroup.joined(targets, drivers)
-        columns = [*self.dynamics.narx.window.signals(), *range(len(targets))]
-        mixture = self.dynamics.mixture.unscaled(signals.centre[columns], signals.spread[columns])
-        return rules_of(mixture, self.regressors, [f"{name}[k+1]" for name in targets.names])
+        """The populations that predict, as fuzzy rules in the signals' units. Print the result."""
+        return rules_of(self.dynamics)
 
     def adapted(self, theta: Array, b: Array) -> "Model":
         """With the numbers and the disturbance that an adaptive filter has reached."""
@@ -136,7 +132,10 @@ class Model(ModelContents, Reportable):
         )
 
     def channels(self) -> "pd.DataFrame":
-        """Each channel's gain, dead time and settling time, with 95% intervals."""
+        """Each channel's gain, dead time and settling time, with 95% intervals.
+
+        The gain of one that is `integrating` is its ramp rate, for each unit of time.
+        """
         import pandas as pd
 
         return pd.DataFrame(channel_facts(self))

@@ -26,6 +26,8 @@ class Slot(NamedTuple):
     regressor: Regressor
     curve: tuple[int, int] | None = None
     """For a filter of a signal that has passed a curve: the block, and which of its curves."""
+    mode: tuple[int, int] | None = None
+    """For a hidden state, which is scaled as that output: the block, and which of its modes."""
 
 
 @dataclass(frozen=True)
@@ -69,11 +71,11 @@ class Narx:
 
     @cached_property
     def slots(self) -> list[Slot]:
-        """The state: past outputs and filters, which are estimated, then past drivers."""
+        """The state: past outputs, filters and modes, which are estimated, then past drivers."""
         read = [Slot(regressor) for regressor in self.window.layout()]
         read += [slot for number in range(len(self.blocks)) for slot in self._read_by(number)]
         oldest = [0] * (self.outputs + len(self.window.delays))
-        for (signal, age, _), _ in read:
+        for (signal, age, _), *_ in read:
             oldest[signal] = max(oldest[signal], age)
         past = [
             Slot(Regressor(signal, age))
@@ -84,7 +86,8 @@ class Narx:
         filters = list(dict.fromkeys(slot for slot in read if slot.regressor.tau))
         last_inputs = [Slot(Regressor(self.outputs + i, 1)) for i in range(self.inputs)]
         older = [slot for slot in past[len(outputs) :] if slot not in last_inputs]
-        return outputs + filters + older + last_inputs
+        modes = [slot for number in range(len(self.blocks)) for slot in self._modes_of(number)]
+        return outputs + filters + modes + older + last_inputs
 
     @property
     def newest_outputs(self) -> list[int]:
@@ -147,7 +150,7 @@ class Narx:
         def step(next_y: Expr) -> ca.Function:
             def after(slot: Slot) -> Expr:
                 signal, age, tau = slot.regressor
-                if tau:
+                if tau or slot.mode:
                     return now[slot]
                 return now[Slot(Regressor(signal, age - 1))] if age else next_y[signal]
 
@@ -160,7 +163,7 @@ class Narx:
             ca.Function("output", [state, d, theta], [state[self.newest_outputs]]),
             ca.Function("novelty", [state, u, d, theta], [novelty]),
             self._rest(theta, numbers),
-            estimated=sum(r.signal < self.outputs or r.tau > 0 for r, _ in self.slots),
+            estimated=sum(r.signal < self.outputs or r.tau > 0 for r, *_ in self.slots),
             step_without_spares=step(y_without_spares) if self.spares else None,
             regressors=ca.Function("window", [state, u, d, b, theta], [x, features, inside]),
         )
@@ -173,6 +176,11 @@ class Narx:
             if slot.curve:
                 number, own = slot.curve
                 state[i] = self.blocks[number].curve(own, self._of_block(number, numbers))(state[i])
+        for number, block in enumerate(self.blocks):
+            if block.modes:
+                at = [self.slots.index(slot) for slot in self._modes_of(number)]
+                v = ca.vertcat(*signals[1:])[list(block.drivers)]
+                state[at] = block.modes.at_rest(v, self._of_block(number, numbers))
         return ca.Function("rest", [*signals, theta], [state])
 
     def _read_by(self, number: int) -> list[Slot]:
@@ -184,8 +192,13 @@ class Narx:
             )
         ]
 
+    def _modes_of(self, number: int) -> list[Slot]:
+        block = self.blocks[number]
+        output = Regressor(block.outputs[0], 0)
+        return [Slot(output, mode=(number, i)) for i in range(len(block.modes or ()))]
+
     def _present(self, state: Expr, drivers: Expr, numbers: Fields) -> dict[Slot, Expr]:
-        """All that a window can read at time k: the state, the drivers, the filters moved on."""
+        """All that a window can read at time k: the state, the drivers, and the rest moved on."""
         now = dict(zip(self.slots, ca.vertsplit(state), strict=True))
         for signal, value in enumerate(ca.vertsplit(drivers), start=self.outputs):
             now[Slot(Regressor(signal, 0))] = value
@@ -197,6 +210,14 @@ class Narx:
                     number, own = slot.curve
                     value = self.blocks[number].curve(own, self._of_block(number, numbers))(value)
                 now[slot] = now[slot] + (value - now[slot]) / getattr(numbers, self._taus[slot])
+        for number, block in enumerate(self.blocks):
+            if block.modes:
+                slots = self._modes_of(number)
+                pairs = zip(block.drivers, block.window.delays, strict=True)
+                v = ca.vertcat(*(now[Slot(Regressor(self.outputs + i, age))] for i, age in pairs))
+                z = ca.vertcat(*(now[slot] for slot in slots))
+                after = block.modes.after(z, v, self._of_block(number, numbers))
+                now |= zip(slots, ca.vertsplit(after), strict=True)
         return now
 
     def _next_outputs(self, now: dict[Slot, Expr], weights: Expr, b: Expr, numbers: Fields) -> Expr:
@@ -211,7 +232,10 @@ class Narx:
                 )
             ]
             own_weights = weights[: len(block.weights), outputs]
-            values = block.next_outputs(ca.vertcat(ca.SX(0, 1), *x), own_weights, b[outputs], own)
+            added = b[outputs]
+            if block.modes:
+                added += own.modes_effect.T @ ca.vertcat(*map(now.get, self._modes_of(number)))
+            values = block.next_outputs(ca.vertcat(ca.SX(0, 1), *x), own_weights, added, own)
             y[outputs] = ca.vertcat(*values)
         return y
 

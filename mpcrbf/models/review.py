@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from ..core.types import Array
 
 
 @dataclass(frozen=True)
 class ChannelReview:
-    """From one driver to one output, in scaled signals and in samples. It is the low-order fit's,
-    so for a nonlinear plant it is a mean over the test.
+    """From one driver to one output, in scaled signals and in samples. For a nonlinear model it is
+    a mean over the test.
 
     Arrays hold the estimate, and then the two ends of its 95% interval.
     """
@@ -16,7 +18,7 @@ class ChannelReview:
     output: int
     driver: int
     gain: Array
-    """NaN if the response does not settle within the length of the record."""
+    """If the response outlasts the record, its ramp rate; NaN if the plant is unstable."""
     dead_time: Array
     settling: float | None
     sign_is_known: bool
@@ -25,6 +27,10 @@ class ChannelReview:
     samples: Array
     response: Array
     """To a unit step, at `samples`."""
+
+    @property
+    def integrating(self) -> bool:
+        return self.settling is None and bool(np.isfinite(self.gain[0]))
 
 
 @dataclass(frozen=True)

@@ -39,14 +39,18 @@ def channel_facts(model: ModelContents) -> list[dict[str, Any]]:
     def with_interval(name: str, values: Array) -> dict[str, float]:
         return dict(zip((name, f"{name}_low", f"{name}_high"), values.tolist(), strict=True))
 
+    def gain(channel: ChannelReview) -> Array:
+        return channel.gain * units_of(model, channel) / (model.dt if channel.integrating else 1)
+
     return [
         {
             "input": (model.inputs + model.disturbances)[channel.driver],
             "output": model.outputs[channel.output],
-            **with_interval("gain", channel.gain * units_of(model, channel)),
+            **with_interval("gain", gain(channel)),
             **with_interval("dead_time", channel.dead_time * model.dt),
             "settling_time": np.inf if channel.settling is None else channel.settling * model.dt,
             "changes_sign": channel.turns_back,
+            "integrating": channel.integrating,
         }
         for channel in model.review.channels
     ]
@@ -87,13 +91,18 @@ def _channels(model: ModelContents) -> Table:
         gain = [shown(row["gain"]), f"{shown(row['gain_low'])} to {shown(row['gain_high'])}"]
         if row["changes_sign"]:
             gain = [f"±{shown(abs(row['gain']))}", "changes sign"]
-        settles = np.isfinite(row["settling_time"])
+        settling = shown(row["settling_time"])
+        if row["integrating"]:
+            gain[0] += f" per {model.time_unit or 'unit of time'}"
+            settling = "integrates"
+        elif not np.isfinite(row["settling_time"]):
+            gain, settling = ["-", "-"], "does not settle"
         return [
             f"{row['input']} -> {row['output']}",
-            *(gain if settles else ["-", "-"]),
+            *gain,
             shown(row["dead_time"]),
             f"{shown(row['dead_time_low'])} to {shown(row['dead_time_high'])}",
-            shown(row["settling_time"]) if settles else "does not settle",
+            settling,
         ]
 
     times = (label(name, model.time_unit) for name in ("dead time", "settling time"))

@@ -26,6 +26,10 @@ class Basis(ABC):
         """A row of basis values for each row of x."""
 
     @abstractmethod
+    def gates(self, x: Array) -> Array:
+        """Each population's share of each row of x: (populations, rows)."""
+
+    @abstractmethod
     def expression(self, x: Expr, shape: Expr, weights: Expr) -> Expr:
         """The CasADi twin of `predict`, for one column x."""
 
@@ -113,7 +117,6 @@ class Gates(Basis):
         return cls(np.zeros((1, inputs + 1)), inputs)
 
     def gates(self, x: Array) -> Array:
-        """Shape (populations, rows)."""
         return self._gates(x, _affine(x))
 
     def features(self, x: Array) -> Array:

@@ -39,15 +39,17 @@ class Radial(Basis):
         return len(self.shape) - 1
 
     def features(self, x: Array) -> Array:
-        from scipy.spatial.distance import cdist
-
-        squares = cdist(x * self.shape[0], self.shape[1:] * self.shape[0], "sqeuclidean")
+        squares = self._squares(x)
         if self._shifted:
             squares -= squares.min(axis=1, keepdims=True)
         values = PROFILES[self.profile](squares, np)
         if self.normalised:
             values /= np.abs(values).sum(axis=1, keepdims=True) + TINY
         return np.hstack([values, self.polynomial(x)])
+
+    def gates(self, x: Array) -> Array:
+        """A row belongs to its nearest centre."""
+        return np.asarray(self._squares(x).argmin(axis=1) == np.arange(len(self))[:, None], float)
 
     def polynomial(self, x: Array) -> Array:
         return np.column_stack([np.ones(len(x)), x])[:, : self._terms]
@@ -64,6 +66,11 @@ class Radial(Basis):
 
     def common(self, size: int) -> Array:
         return np.eye(size)[:, len(self) :]
+
+    def _squares(self, x: Array) -> Array:
+        from scipy.spatial.distance import cdist
+
+        return np.asarray(cdist(x * self.shape[0], self.shape[1:] * self.shape[0], "sqeuclidean"))
 
     @property
     def _terms(self) -> int:

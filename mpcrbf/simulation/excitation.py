@@ -14,7 +14,7 @@ from ..core.types import Array, Limit
 from ..data.dataset import Dataset
 from .conditions import Conditions
 from .loop import close_loop
-from .waveforms import KINDS, Hold, steps
+from .waveforms import KINDS, QUICK_HOLD, Hold, steps, with_quick_moves
 
 MOST_SAMPLES = 50_000_000
 
@@ -32,13 +32,15 @@ def excite(
 ) -> Dataset:
     """Drive each input with a test signal of `kind` "steps", "prbs" or "multisine".
 
-    `hold` is the shortest and longest hold in samples. `limits` sets the range of an input or a
-    measured disturbance; by default it is the plant's safe one. With a `controller`, the test
-    signal is the setpoint of each output in `limits`, and `dither` times each input's range is
-    the size of a random signal added to its moves, of which it is told through `applied`.
+    `hold` is the shortest and longest hold in samples. Without it, steps take the plant's own, and
+    a tenth of the test is quick moves. `limits` sets the range of an input or a measured
+    disturbance; by default it is the plant's safe one. With a `controller`, the test signal is the
+    setpoint of each output in `limits`, and `dither` times each input's range is the size of a
+    random signal added to its moves, of which it is told through `applied`.
     """
     samples = count(samples, "samples", 2, MOST_SAMPLES)
     position(kind, list(KINDS), "kind of excitation")
+    quick = hold is None and kind == "steps" and controller is None
     shortest, longest = hold or plant.hold
     hold = (count(shortest, "The shortest hold"), count(longest, "The longest hold", shortest))
     rng = np.random.default_rng(count(seed, "seed", least=0))
@@ -48,10 +50,12 @@ def excite(
     known = plant.measured_positions
     ranges = _ranges(plant, known, limits)
 
-    def signal(low: float, high: float) -> Array:
-        return low + (high - low) * KINDS[kind](samples, hold, rng)
+    def signal(low: float, high: float, quick: bool = False) -> Array:
+        shares = KINDS[kind](samples, hold, rng)
+        return low + (high - low) * (with_quick_moves(shares, rng) if quick else shares)
 
-    u, d = np.hsplit(np.column_stack([signal(*pair) for pair in ranges]), [len(plant.inputs)])
+    drivers = [signal(*pair, quick and i < len(plant.inputs)) for i, pair in enumerate(ranges)]
+    u, d = np.hsplit(np.column_stack(drivers), [len(plant.inputs)])
     noise = rng.normal(size=(samples, len(outputs))) * [s.noise for s in plant.outputs]
     if controller is None:
         y = _response(plant, u, d, known)
@@ -66,7 +70,7 @@ def excite(
         parameters = np.tile(plant.nominal_parameters, (samples, 1))
         parameters[:, known] = d
         sizes = number(dither, "dither", least=0) * np.ptp(ranges[: u.shape[1]], axis=1)
-        added = np.column_stack([size * (steps(samples, (1, 4), rng) - 0.5) for size in sizes])
+        added = np.column_stack([size * (steps(samples, QUICK_HOLD, rng) - 0.5) for size in sizes])
         if getattr(controller, "keeps_applied", False):
             added = np.diff(added, axis=0, prepend=0)
         run = close_loop(

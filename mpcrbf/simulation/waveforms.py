@@ -7,6 +7,8 @@ import numpy as np
 from ..core.types import Array
 
 Hold = tuple[int, int]
+QUICK_HOLD, QUICK_SHARE, QUICK_BURST = (1, 4), 0.1, 12
+"""Quick moves: their holds, their share of a test, and how many samples they last at a time."""
 
 
 def steps(samples: int, hold: Hold, rng: np.random.Generator) -> Array:
@@ -16,6 +18,16 @@ def steps(samples: int, hold: Hold, rng: np.random.Generator) -> Array:
     # Some levels sit on the limits, as a controller's moves will.
     levels = np.clip(rng.uniform(-0.05, 1.05, most), 0, 1)
     return np.repeat(levels, np.maximum(lengths, hold[0]))[:samples]
+
+
+def with_quick_moves(signal: Array, rng: np.random.Generator) -> Array:
+    """Some of its steps begin with a burst of quick ones, as a controller's moves do."""
+    starts = np.flatnonzero(np.diff(signal)) + 1
+    bursts = min(int(QUICK_SHARE * len(signal) / QUICK_BURST), len(starts) // 4)
+    rows = np.add.outer(rng.choice(starts, bursts, replace=False), np.arange(QUICK_BURST))
+    return np.where(
+        np.isin(np.arange(len(signal)), rows), steps(len(signal), QUICK_HOLD, rng), signal
+    )
 
 
 def prbs(samples: int, hold: Hold, rng: np.random.Generator) -> Array:

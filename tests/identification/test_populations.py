@@ -1,14 +1,14 @@
 """Training a network through its observer."""
 
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy.signal import lfilter
 
+from mpcrbf import Dataset, EquationPlant, Scenario, Signal, excite, identify
+from mpcrbf.controllers import MPC
 from mpcrbf.data.window import Window
-from mpcrbf.identification.populations.chatter import chatter_records
 from mpcrbf.identification.populations.fit import Fit
 from mpcrbf.identification.populations.observer import Variances
 from mpcrbf.identification.populations.segments import Segments
@@ -53,19 +53,35 @@ def test_no_segment_spans_two_experiments_or_a_missing_input():
     assert 10 not in x[:, 0]
 
 
-def test_an_effect_of_chatter_is_mended_only_if_it_is_false_and_the_data_do_not_show_it():
-    def lags_of(curve):
-        def free_runs(tests):
-            return [lfilter([0.2], [1, -0.8], curve(v), axis=0) for v in tests]
+class Tube(EquationPlant):
+    """Heated from outside. Its flow sets both its gain and its transport delay."""
 
-        return SimpleNamespace(free_runs=free_runs)
+    dt = 1.0
+    states = tuple(Signal(f"T{i}", nominal=60.0) for i in range(8))
+    inputs = (Signal("flow", nominal=0.7, limits=(0.2, 1.2)),)
+    outputs = (Signal("T7", noise=0.3),)
 
-    valves = lags_of(lambda v: v + v**2)
-    rectifier = lags_of(lambda v: v + np.diff(v, axis=0, prepend=0) ** 2)
-    held, y = np.repeat([[1.0, -1], [-1, 1]], 200, axis=0), np.zeros((400, 2))
-    assert not chatter_records(valves, [(y, held)])
-    assert not chatter_records(rectifier, [(y, np.random.default_rng(0).permutation(held))])
-    made_up = chatter_records(rectifier, [(y, held)])
-    assert len(made_up) == 4
-    for calm, v in made_up:
-        assert calm == pytest.approx(0.2 / 1.8 * v, abs=1e-6)  # the lag's gain at z = -1
+    def derivatives(self, v):
+        t = [20.0, *(getattr(v, f"T{i}") for i in range(8))]
+        return [v.flow * (t[i] - t[i + 1]) + 3 - 0.005 * (t[i + 1] - 20) for i in range(8)]
+
+
+@pytest.fixture(scope="module")
+def tube_model(once):
+    return once("tube", lambda: identify(excite(Tube(), 1500, hold=(5, 50), seed=1)))
+
+
+def test_mpc_finds_nothing_to_exploit_in_a_network_that_saw_only_held_steps(tube_model):
+    assert tube_model.populations > 1
+    controllers = {"learned": MPC(tube_model), "oracle": MPC(Tube())}
+    results = Scenario(Tube(), controllers, {"T7": {10: 45, 80: 80, 200: 50}}, 280).run()
+    travel = {name: np.abs(np.diff(results[name].u[:, 0])).sum() for name in controllers}
+    assert results["learned"].y[[75, 195, 275], 0] == pytest.approx([45, 80, 50], abs=1.5)
+    assert travel["learned"] < 2 * travel["oracle"]
+
+
+def test_windows_of_an_alternating_input_are_novel_to_it_and_fresh_steps_are_not(tube_model):
+    fresh = excite(Tube(), 600, hold=(5, 50), seed=7)
+    alternating = Dataset(np.resize([0.2, 1.2], 600), fresh.y, 1, fresh.inputs, fresh.outputs)
+    assert tube_model.predict(fresh).novel.mean() < 0.05
+    assert tube_model.predict(alternating).novel[20:].mean() > 0.95

@@ -7,6 +7,9 @@ from pathlib import Path
 import casadi as ca
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.signal import lfilter
 
 from mpcrbf import Dataset, excite, identify, load_model
 from mpcrbf.plants import CoolantCSTR, VanDeVusse
@@ -164,3 +167,31 @@ def test_a_file_with_an_impossible_value_is_refused(cstr_model, tmp_path, where,
     path.write_text(json.dumps(document))
     with pytest.raises(ValueError, match=f"damaged.*{cause}"):
         load_model(path)
+
+
+@settings(max_examples=12)
+@given(
+    kinds=st.lists(st.sampled_from(["lag", "curved", "ringing", "level", "idle"]), max_size=2),
+    every=st.sampled_from([1, 3]),
+    seed=st.integers(0, 99),
+)
+def test_every_identified_model_survives_saving(tmp_path_factory, kinds, every, seed):
+    rng = np.random.default_rng(seed)
+    u = np.repeat(rng.uniform(-1, 1, (60, 2)), 8, axis=0)
+    lag = lfilter([0, 0.2], [1, -0.8], u[:, 0])
+    responses = {
+        "lag": np.roll(lag, 4),
+        "curved": np.tanh(3 * lag),
+        "ringing": lfilter([0, 1, -2, 1.5], np.poly([0.9, -0.7, 0.9j, -0.9j]).real, u @ [1, -1]),
+        "level": np.cumsum(0.05 * u[:, 1]),
+        "idle": 0 * lag,
+    }
+    y = np.column_stack([lag, *(responses[kind] for kind in kinds)])
+    y += rng.normal(0, 0.02, y.shape)
+    y[np.arange(len(y)) % every > 0, 1:] = np.nan
+    data, path = Dataset(u, y), tmp_path_factory.mktemp("saved") / "model.json"
+    model = identify(data, effort=0)
+    model.save(path)
+    loaded = load_model(path)
+    np.testing.assert_array_equal(loaded.simulate(data), model.simulate(data))
+    assert (repr(loaded), repr(loaded.rules())) == (repr(model), repr(model.rules()))

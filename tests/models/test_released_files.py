@@ -49,3 +49,11 @@ def test_a_file_gives_the_answers_that_it_gave_when_released(opened, sample):
     assert [each.kind for each in model.review.attempts if each.chosen] == answers.get("rungs", [])
     if gains := answers.get("gains"):
         assert_same(model.channels()[["gain", "gain_low", "gain_high"]], gains)
+
+
+@pytest.mark.parametrize("sample", samples_of(1) + samples_of(2))
+def test_a_file_has_a_rule_for_each_population(sample):
+    model = load_model(SAMPLES / f"{sample}.json", physics=PHYSICS)
+    blocks, rules = model.dynamics.narx.blocks, model.rules()
+    assert len(rules) == sum(len(block.basis) for block in blocks)
+    assert sum(rule.share for rule in rules) == pytest.approx(len(blocks))

@@ -150,3 +150,12 @@ def test_excite_tells_the_controller_of_its_dither():
     data = excite(CoolantCSTR(), 20, controller=Still(), limits={"CA": (0.09, 0.1)})
     assert data.u.std() > 0.1
     assert (np.array(told[1:]) == data.u[:-1]).all()
+
+
+def test_a_default_test_mixes_in_quick_moves_and_a_stated_hold_is_kept():
+    def quick_share(**settings):
+        moves = np.flatnonzero(np.diff(excite(CoolantCSTR(), 4000, **settings).u[:, 0]))
+        return (np.diff(moves) < 3).sum() / 4000
+
+    assert 0.01 < quick_share() < 0.1
+    assert quick_share(hold=(5, 50)) == 0

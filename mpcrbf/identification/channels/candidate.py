@@ -1,28 +1,51 @@
 """A channel fit as a block of the model."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from ...core.types import Array
+from ...core.types import Array, Mask
 from ...data.window import Window, complete
 from ...models.block import Block, extent_of
 from ...networks.basis import Gates
 from ..candidate import Candidate, OutputNoise
 from ..records import Scaled, bridged
+from ..review import ENDS
 from .fit import ChannelFit
 from .pruning import delay_positions
+from .responses import errors_of, step_responses
 from .series import Series
 from .structure import Channel
 
 REFIT_ITERATIONS = 4
 
 
-@dataclass(frozen=True)
-class ChannelCandidate(Candidate):
+@dataclass(frozen=True, eq=False)
+class SimpleCandidate(Candidate):
+    """Of one output, with no network."""
+
     fit: ChannelFit
 
+    @property
+    def noise(self) -> list[OutputNoise]:
+        structure, sensor = self.fit.structure, self.fit.sensor_variance
+        noise, in_equation = structure.disturbances, sensor / structure.load_gain**2
+        process, drift = in_equation * noise.process.exp, in_equation * noise.load.exp
+        return [
+            OutputNoise(
+                sensor,
+                process,
+                drift,
+                noise.load_pole,
+                sensor * noise.colour.exp,
+                noise.colour_pole,
+            )
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class ChannelCandidate(SimpleCandidate):
     @cached_property
     def block(self) -> Block:
         fit, series, structure = self.fit, self.fit.series, self.fit.structure
@@ -54,24 +77,8 @@ class ChannelCandidate(Candidate):
             :, None
         ]
         linear = Gates.single(window.size), weights, weights[1:]
-        extent = extent_of(x[complete(x)] if complete(x).any() else np.nan_to_num(x))
+        extent = extent_of(linear[0], x[complete(x)] if complete(x).any() else np.nan_to_num(x))
         return Block(self.outputs, drivers, window, tuple(curves), *linear, *extent)
-
-    @property
-    def noise(self) -> list[OutputNoise]:
-        structure, sensor = self.fit.structure, self.fit.sensor_variance
-        noise, in_equation = structure.disturbances, sensor / structure.load_gain**2
-        process, drift = in_equation * noise.process.exp, in_equation * noise.load.exp
-        return [
-            OutputNoise(
-                sensor,
-                process,
-                drift,
-                noise.load_pole,
-                sensor * noise.colour.exp,
-                noise.colour_pole,
-            )
-        ]
 
     @property
     def parameters(self) -> int:
@@ -90,6 +97,21 @@ class ChannelCandidate(Candidate):
             .series
         )
         return replace(self, records=records, fit=self._refitted(series))
+
+    def step_responses(self, steps: int) -> Array:
+        return step_responses(self.fit.structure, self.fit.weights, steps)[:, None]
+
+    def response_errors(self, steps: int) -> Array:
+        return errors_of(self.fit, partial(step_responses, steps=steps))[:, :, None]
+
+    def dead_times(self, responses: Array, deviations: Array) -> Array:
+        numbers, at = self.fit.structure.vector, delay_positions(self.fit.structure)
+        variances = self.fit.covariance.diagonal()[len(self.fit.weights) :]
+        ends = numbers.values + np.outer(ENDS, np.sqrt(variances))
+        return np.asarray(ends.clip(numbers.low, numbers.high)[:, None, at])
+
+    def turns_back(self, steps: int) -> Mask:
+        return np.array([[each.bends.slopes.min() < 0 for each in self.fit.structure.channels]])
 
     def _refitted(self, series: Series) -> ChannelFit:
         """The dead times stay, and with them the shape of the block."""

@@ -20,8 +20,8 @@ from .structure import (
 
 MOST_PIECES, LEVELS_PER_PIECE = 12, 4
 """Of a curve."""
-SLOW_LAG, INTEGRATING_LAG = 40.0, 1000.0
-"""In samples: twice MPC's default horizon, and a lag that few records tell from an integrator."""
+SLOW_LAG, INTEGRATING_LAG = 4.0, 1000.0
+"""In samples: a lag that visibly delays a load, and one that is as good as an integrator."""
 
 
 def output_curve(fit: ChannelFit) -> Iterator[Structure]:
@@ -145,13 +145,13 @@ def _sooner(structure: Structure, samples: float) -> Structure:
 
 def shared_slow_lag(structure: Structure) -> Structure | None:
     """The slowest of the channels' own lags, if it is slow, as a pole that all share. It takes the
-    place of the lags that are like it, and each other channel gets a zero to cancel it."""
+    place of that lag and of any integrator, and each other channel gets a zero to cancel it."""
     slowest = max((channel.log_lag.exp for channel in structure.channels), default=0)
     if slowest < SLOW_LAG or len(structure.poles) == MOST_ORDER:
         return None
-    alike = min(slowest / 2, INTEGRATING_LAG)
+    alike = min(slowest, INTEGRATING_LAG)
     channels = tuple(
-        replace(c, log_lag=LOG_LAG) if c.log_lag.exp > alike else replace(c, taps=c.taps + 1)
+        replace(c, log_lag=LOG_LAG) if c.log_lag.exp >= alike else replace(c, taps=c.taps + 1)
         for c in structure.channels
     )
     shared = structure.with_poles(np.append(structure.poles, 1 - 1 / slowest))

@@ -22,6 +22,8 @@ from .structure import (
 )
 
 ITERATIONS = 15
+MOST_CHANNELS = 10
+"""An output with more is left to the regression: a search among them is slow, and seldom wins."""
 NOTICEABLE = 0.002
 """In deviance for each row: a tenth of a percent off the innovations. On a long record, less is
 significant and yet of no use."""
@@ -36,9 +38,11 @@ class ChannelSearch:
     """For each driver, what the user gave."""
     tried: set[tuple[object, ...]] = field(default_factory=set)
 
-    def first(self) -> ChannelFit:
-        """A first-order model. The disturbances are fitted alone first: against their white
-        innovations, feedback no longer passes for a response."""
+    def first(self, dead_times: dict[int, int]) -> ChannelFit:
+        """A first-order model, with the regression's channels and `dead_times`. Those may fail, as
+        with a longer dead time than it holds, so every dead time is tried too. For that, the
+        disturbances are fitted alone: against their white innovations, feedback no longer passes
+        for a response."""
         stable = Structure(Numbers(low=-STABLE, high=STABLE)).with_poles(np.array([0.9]))
         alone = ChannelFit.begin(self.series, stable).refined(5)
         # A load can pass for the response to slow steps, so that is also sought without one.
@@ -48,7 +52,8 @@ class ChannelSearch:
         others += [replace(alone.structure, at_rest=True)] * from_rest
         starts = [alone, *(ChannelFit.begin(self.series, other) for other in others)]
         found = (structure for start in starts for structure in self._found_anew(start, stable))
-        return _best(alone, map(self.fitted, found))
+        proposed = replace(stable, channels=self._proposed(dead_times), at_rest=from_rest)
+        return _best(alone, map(self.fitted, [proposed, *found]))
 
     def linear(self, start: ChannelFit) -> ChannelFit:
         steps = [
@@ -107,6 +112,8 @@ class ChannelSearch:
     def _climb(self, best: ChannelFit, steps: Sequence[Move]) -> ChannelFit:
         before = None
         while best is not before and best.mean_square > 10 * EXACT:
+            if len(best.structure.channels) > MOST_CHANNELS:
+                break
             before = best
             for move in steps:
                 to_beat = best.bic - NOTICEABLE * best.rows
@@ -135,9 +142,16 @@ class ChannelSearch:
         except (TooFewRowsError, np.linalg.LinAlgError):
             return None
 
-    def _found(self, fit: ChannelFit, driver: int, bends: Bends) -> tuple[float, Channel]:
+    def _shapes(self, driver: int, bends: Bends) -> list[Channel]:
         longest = max(end - start for start, end in self.series.experiments)
-        return best_delay(fit, shapes(driver, longest, self.delays[driver], bends))
+        return shapes(driver, longest, self.delays[driver], bends)
+
+    def _proposed(self, dead_times: dict[int, int]) -> tuple[Channel, ...]:
+        plain = (self._shapes(driver, Bends())[0] for driver in dead_times)
+        return tuple(replace(each, delay=each.delay.at(dead_times[each.driver])) for each in plain)
+
+    def _found(self, fit: ChannelFit, driver: int, bends: Bends) -> tuple[float, Channel]:
+        return best_delay(fit, self._shapes(driver, bends))
 
     def _found_anew(self, fit: ChannelFit, plain: Structure) -> Iterator[Structure]:
         """Every driver at its likeliest dead time, from a slow lag and from the one it suggests."""

@@ -132,7 +132,7 @@ class Series:
     @property
     def has_few_steps(self) -> bool:
         """Only then is it worth assuming a start from rest, which is seldom quite true."""
-        return bool(self.moves.min() < FEW_STEPS)
+        return bool((self.moves < FEW_STEPS).any())
 
     def through_curve(self, channel: Channel) -> Array:
         values = self.drivers[:, channel.driver]

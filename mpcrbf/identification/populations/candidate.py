@@ -6,13 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from ...core.types import Array
+from ...core.types import Array, Mask
 from ...models.block import Block, extent_of
 from ...networks.basis import Basis, is_linear
 from ..candidate import Candidate, OutputNoise
 from ..records import FOLDS, Scaled, selected, without_fold
 from .fit import Fit
 from .refinement import relaxed
+from .responses import NetworkResponses
 from .search import BRIEF
 from .training import SEGMENT, TUNING_ROUNDS, Trainer
 
@@ -22,7 +23,7 @@ Recipe = Callable[[Array, Array], tuple[Basis, Array]]
 """From windows and their targets to a basis and its weights."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PopulationCandidate(Candidate):
     drivers: tuple[int, ...]
     trainer: Trainer
@@ -78,6 +79,19 @@ class PopulationCandidate(Candidate):
             fit = trainer.improved(self.fit.on(segments), BRIEF).fit
         return replace(self, records=records, fit=fit)
 
+    def step_responses(self, steps: int) -> Array:
+        return self._responses(steps).means
+
+    def response_errors(self, steps: int) -> Array:
+        return self._responses(steps).errors
+
+    def turns_back(self, steps: int) -> Mask:
+        return self._responses(steps).turns_back & self.trainer.stable
+
+    def _responses(self, steps: int) -> NetworkResponses:
+        drivers = np.vstack([v for _, v in self.trainer.records])
+        return NetworkResponses(self.fit, drivers, steps, self.trainer.stable)
+
     def _trainer_on(self, records: list[Scaled]) -> Trainer:
         own = selected(records, self.outputs, self.drivers)
         free_run = self.fit.observer.variances.free_run
@@ -94,7 +108,7 @@ class PopulationCandidate(Candidate):
             window,
             no_curves,
             *network,
-            *extent_of(fit.segments.measured()[0]),
+            *extent_of(fit.basis, fit.segments.measured()[0]),
         )
 
     @cached_property

@@ -4,6 +4,7 @@ A short record fits many networks equally well, and they disagree on new inputs.
 less than a typical one, and the distilled network keeps the control step as cheap as before.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,8 +14,7 @@ from ...data.window import Window, held
 from ...models.block import Block
 from ..records import Scaled, selected, without_fold
 from .candidate import REFIT_STEPS, PopulationCandidate
-from .fit import Fit
-from .mending import constrained
+from .fit import Fit, Guide
 from .refinement import relaxed
 from .search import FULL
 from .training import SHARP, SMOOTH, Trainer
@@ -26,16 +26,20 @@ MOST_DRIVERS = 2
 SLOW_FILTER = 16.0
 """In samples. It gives some members a memory that their lags do not."""
 SETTLING_ROWS = 100
+BOLDER = (1.5, -1.5)
+"""Factors on the recorded drivers, so that the distilled network is also taught their ends."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Ensemble(PopulationCandidate):
     """`fit` is the distilled network, on the real records."""
 
     members: tuple[Fit, ...] = ()
 
     @classmethod
-    def around(cls, single: PopulationCandidate) -> "Ensemble":
+    def around(
+        cls, single: PopulationCandidate, guide: Callable[[Fit], Guide | None]
+    ) -> "Ensemble":
         """Its members vary the window of a network whose fit the data left loose."""
         trainer, window = single.trainer, single.fit.segments.window
         drivers, delays = len(window.delays), tuple(delay // 4 for delay in window.delays)
@@ -53,15 +57,9 @@ class Ensemble(PopulationCandidate):
         covering = replace(longer, filters=windows[2].filters)
         teacher = _teacher(trainer, members)
         taught = teacher.blended(covering, DISTILLED_POPULATIONS, SMOOTH, FULL).fit
-        taught = constrained(teacher, taught, trainer.segments(covering))
-        return cls(
-            single.outputs,
-            single.records,
-            single.drivers,
-            trainer,
-            taught,
-            members=members,
-        )
+        real = trainer.segments(covering)
+        taught = teacher.guided(taught, guide(taught.on(real))).on(real)
+        return cls(single.outputs, single.records, single.drivers, trainer, taught, members=members)
 
     def without_fold(self, fold: int) -> Block:
         records = selected(without_fold(self.records, fold), self.outputs, self.drivers)
@@ -70,19 +68,17 @@ class Ensemble(PopulationCandidate):
             relaxed(m.on(rest.segments(m.segments.window)), REFIT_STEPS, stable=True)
             for m in self.members
         ]
-        taught = (
-            _teacher(self.trainer, tuple(members))
-            .blended(self.fit.segments.window, DISTILLED_POPULATIONS, SMOOTH, FULL)
-            .fit
-        )
+        teacher = _teacher(self.trainer, tuple(members))
+        taught = teacher.blended(self.fit.segments.window, DISTILLED_POPULATIONS, SMOOTH, FULL).fit
+        taught = relaxed(replace(taught, guide=self.fit.guide), REFIT_STEPS, stable=True)
         return self._block_of(taught.on(self.fit.segments))
 
 
 def _teacher(trainer: Trainer, members: tuple[Fit, ...]) -> Trainer:
-    """On the members' mean response to the recorded drivers, forwards, backwards and mirrored."""
+    """On the members' mean response to the recorded drivers, forwards, backwards and bolder."""
     recorded = [np.nan_to_num(held(v)) for _, v in trainer.records]
     low, high = np.vstack(recorded).min(axis=0), np.vstack(recorded).max(axis=0)
-    tests = [*recorded, *(np.clip(-v, low, high) for v in recorded)]
+    tests = [*recorded, *(np.clip(factor * v, low, high) for v in recorded for factor in BOLDER)]
     tests = [
         np.pad(v, ((SETTLING_ROWS, 0), (0, 0)), "edge") for v in [*tests, *(v[::-1] for v in tests)]
     ]

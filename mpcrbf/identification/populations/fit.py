@@ -15,6 +15,8 @@ LEAST_PRECISION = 0.25
 """Of the local models' prior. With less they grow large and cancel, and the network is brittle."""
 MEDIAN_SIZE, OUTLIER = 0.6745, 3.0
 """Of a Gaussian error, in deviations."""
+WILD = 0.5
+"""A network's mean square from its guide, in the guide's own variances, if it cannot be tamed."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,18 @@ class Priors:
 
 
 @dataclass(frozen=True)
+class Guide:
+    """Made-up records that a network is drawn toward."""
+
+    segments: Segments
+    firmness: Array
+    """1 / deviation, for each of their outputs."""
+
+    def first(self, steps: int) -> "Guide":
+        return Guide(self.segments.during(slice(steps)), self.firmness[:steps])
+
+
+@dataclass(frozen=True)
 class Fit:
     segments: Segments
     basis: Basis
@@ -34,6 +48,7 @@ class Fit:
     observer: Observer
     priors: Priors
     damping: float = 1e-4
+    guide: Guide | None = None
 
     @classmethod
     def begin(cls, segments: Segments, basis: Basis, weights: Array, variances: Variances) -> "Fit":
@@ -84,6 +99,10 @@ class Fit:
         """(steps, segments, outputs)."""
         return self._run[1]
 
+    @property
+    def predictions(self) -> Array:
+        return self.segments.y - self.innovations
+
     @cached_property
     def residuals(self) -> Array:
         """The innovations, whitened."""
@@ -99,6 +118,29 @@ class Fit:
         seen, diagonal = self.segments.seen, np.diagonal(self.observer.whitening, axis1=2, axis2=3)
         logs = self.segments.counts @ np.log(self.mean_square) / 2 - np.log(diagonal[seen]).sum()
         return float(np.nan_to_num(np.exp(logs / self.segments.counts.sum()), nan=np.inf))
+
+    def along(self, guide: Guide) -> "Fit":
+        """The same network's free runs there."""
+        observer = Observer.blind(guide.segments, self.observer.variances, guide.firmness)
+        return replace(self, segments=guide.segments, observer=observer, guide=None)
+
+    @cached_property
+    def guided(self) -> "Fit | None":
+        return self.along(self.guide) if self.guide else None
+
+    @property
+    def astray(self) -> Array:
+        """From the guide: each output's sum of squares."""
+        return np.sum(self.guided.residuals**2, axis=(0, 1)) if self.guided else np.zeros(1)
+
+    @property
+    def wild(self) -> bool:
+        return bool(self.guided and np.mean(self.guided.residuals**2) > WILD)
+
+    @property
+    def penalised_error(self) -> float:
+        """Its logarithm."""
+        return float(np.log(self.error) + self.astray.sum() / (2 * self.segments.counts.sum()))
 
     @cached_property
     def _run(self) -> tuple[Array, Array]:
@@ -124,22 +166,19 @@ class Fit:
                 z += column * error
         return windows, innovations.mT
 
+    def running(self, tests: list[Array]) -> "Fit":
+        """Its free runs on these drivers, from outputs of 0 at each one's first whole window."""
+        records = [(np.zeros((len(v), self.segments.outputs)), v) for v in tests]
+        segments = Segments.cut(records, self.segments.window, max(map(len, tests)))
+        # No reading corrects them, so the readings only set how far a run may reach.
+        segments = replace(segments, y=segments.y + np.abs(self.segments.y).max())
+        return self.along(Guide(segments, np.ones(segments.y.shape)))
+
     def free_runs(self, tests: list[Array]) -> list[Array]:
-        """The responses to these drivers, each from outputs of 0."""
-        outputs, window = self.segments.outputs, self.segments.window
-        records = [(np.zeros((len(v), outputs)), v) for v in tests]
-        segments = Segments.cut(records, window, max(map(len, tests)))
-        # No reading is seen, so their values only set how far a run may reach.
-        unseen = replace(
-            segments,
-            seen=np.zeros_like(segments.seen),
-            y=segments.y + np.abs(self.segments.y).max(),
-        )
-        runs = (
-            unseen.y - self.on(unseen, self.observer.variances.for_free_run()).innovations
-        ).swapaxes(0, 1)
+        """Those runs, with a row for each row of the tests."""
+        depth, runs = self.segments.window.depth, self.running(tests).predictions.swapaxes(0, 1)
         return [
-            np.pad(run[: len(v) - window.depth], ((window.depth, 0), (0, 0)))
+            np.pad(run[: len(v) - depth], ((depth, 0), (0, 0)))
             for run, v in zip(runs, tests, strict=True)
         ]
 

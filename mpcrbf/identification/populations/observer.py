@@ -98,6 +98,12 @@ class Observer:
         whitening = np.linalg.cholesky(precisions).mT * segments.seen[..., None, :]
         return cls(variances, forward, gains, whitening)
 
+    @classmethod
+    def blind(cls, segments: Segments, variances: Variances, weights: Array) -> "Observer":
+        """It corrects nothing, and only weighs each error."""
+        no_steps = np.empty((0, len(segments), segments.states, segments.outputs))
+        return cls(variances, no_steps, no_steps, weights[..., None] * np.eye(segments.outputs))
+
     def __getitem__(self, which: slice) -> "Observer":
         parts = self.transitions, self.gains, self.whitening
         return Observer(self.variances, *(part[:, which] for part in parts))

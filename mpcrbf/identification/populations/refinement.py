@@ -1,6 +1,7 @@
 """Levenberg-Marquardt on a network's innovations, over the weights w and the gates' entries a:
 
-    sum over outputs of |residuals|^2 / (their variance * memory)  +  prior(w, a)
+    sum over outputs of (|residuals|^2 / their variance + |errors from the guide|^2) / memory
+        +  prior(w, a)
 
 `memory` is the residuals' correlation time in samples: a free run's slow error counts once, not
 once a sample. The prior draws the local models toward one shared model and the gates toward their
@@ -46,7 +47,7 @@ def refine(fit: Fit, rounds: int, work: Work, stable: bool) -> Fit:
     best = fit = fit.retuned()
     for number in range(rounds):
         work.spent += work.per_round(fit.segments.y.size, len(fit.parameters))
-        before = fit.error
+        before = fit.penalised_error
         for step in range(STEPS_PER_ROUND):
             problem = _Linearised(fit)
             if number or step:
@@ -55,8 +56,8 @@ def refine(fit: Fit, rounds: int, work: Work, stable: bool) -> Fit:
                 break
             fit = better
         fit = fit.retuned()
-        best = min(fit, best, key=lambda each: each.error)
-        if abs(fit.error / before - 1) < SETTLED:
+        best = min(fit, best, key=lambda each: each.penalised_error)
+        if abs(fit.penalised_error - before) < SETTLED:
             break
     return best
 
@@ -77,9 +78,9 @@ def cross_validation_ratio(fit: Fit) -> float:
     problem = _Linearised(fit)
     edges = np.unique(np.linspace(0, len(fit.segments), BLOCKS + 1).round().astype(int))
     blocks = [slice(*pair) for pair in pairwise(edges.tolist())]
-    parts = [problem.normal_equations(block) for block in blocks]
-    prior, pull = problem.prior()
-    hessian, gradient = sum(p[0] for p in parts) + prior, sum(p[1] for p in parts) + pull
+    parts = [_normal_equations(fit, problem.scale, block) for block in blocks]
+    terms = [*parts, problem.guided, problem.prior()]
+    hessian, gradient = (np.sum(each, axis=0) for each in zip(*terms, strict=True))
     remaining, logs = solve(hessian, gradient), []
     for block, (own_hessian, own_gradient) in zip(blocks, parts, strict=True):
         # Relative to the fit's own remaining step, so that an unfinished fit is not credited.
@@ -90,33 +91,35 @@ def cross_validation_ratio(fit: Fit) -> float:
     return float(np.exp(np.mean(logs) / 2))
 
 
+def covariance_of(fit: Fit) -> Array:
+    """Of its parameters, by Laplace's approximation."""
+    problem = _Linearised(fit)
+    return solve(problem.whole[0] + problem.prior()[0])
+
+
 class _Linearised:
     """The least-squares problem around one fit."""
 
     def __init__(self, fit: Fit) -> None:
         self.fit, self.priors = fit, fit.priors
-        self.scale = (fit.mean_square * _memory(fit.residuals)) ** -0.5
+        self.guide_scale = _memory(fit.residuals) ** -0.5
+        self.scale = self.guide_scale * fit.mean_square**-0.5
         common = fit.basis.common(len(fit.weights))
         self.shared = common @ common.T
         self.local = np.eye(len(fit.weights)) - self.shared
 
-    def normal_equations(self, segments: slice) -> tuple[Array, Array]:
-        """J'J and J'r."""
-        fit, size = self.fit, len(self.fit.parameters)
-        hessian, gradient = np.zeros((size, size)), np.zeros(size)
-        each = max(4, CHUNK_BYTES // (8 * fit.residuals[:, 0].size * size))
-        for start in range(segments.start, segments.stop, each):
-            chunk = slice(start, min(start + each, segments.stop))
-            slopes = fit.sensitivities(chunk)
-            slopes *= self.scale[:, None]
-            flat = slopes.reshape(-1, size)
-            hessian += flat.T @ flat
-            gradient += (fit.residuals[:, chunk] * self.scale).ravel() @ flat
-        return hessian, gradient
+    @cached_property
+    def guided(self) -> tuple[Array, Array]:
+        """The made-up records' share of the normal equations."""
+        if self.fit.guided:
+            return _normal_equations(self.fit.guided, self.guide_scale)
+        size = len(self.fit.parameters)
+        return np.zeros((size, size)), np.zeros(size)
 
     @cached_property
-    def _whole(self) -> tuple[Array, Array]:
-        return self.normal_equations(slice(0, len(self.fit.segments)))
+    def whole(self) -> tuple[Array, Array]:
+        hessian, gradient = _normal_equations(self.fit, self.scale)
+        return hessian + self.guided[0], gradient + self.guided[1]
 
     def prior(self) -> tuple[Array, Array]:
         """The prior's precision, and its gradient."""
@@ -131,7 +134,7 @@ class _Linearised:
         size = len(self.fit.weights)
         if (free := np.trace(self.local)) < 0.5:
             return
-        (hessian, gradient), (prior, pull) = self._whole, self.prior()
+        (hessian, gradient), (prior, pull) = self.whole, self.prior()
         covariance = solve(hessian + prior)
         # Sizes where the search is heading: an unfinished fit would understate them.
         goal = _offset(self.fit) - covariance @ (gradient + pull)
@@ -149,7 +152,7 @@ class _Linearised:
 
     def improve(self, stable: bool) -> Fit | None:
         """One damped Gauss-Newton step that lowers the objective, if there is one."""
-        (hessian, gradient), (prior, pull), metric = self._whole, self.prior(), self._metric()
+        (hessian, gradient), (prior, pull), metric = self.whole, self.prior(), self._metric()
         before, fit = self._objective(self.fit, prior), replace(self.fit, priors=self.priors)
         damping = min(fit.damping, 1e-2)
         while damping < 100:
@@ -164,7 +167,7 @@ class _Linearised:
 
     def _metric(self) -> Array:
         """Damp a step by how much it changes a prediction, since lags are nearly collinear."""
-        fit, diagonal = self.fit, self._whole[0].diagonal()
+        fit, diagonal = self.fit, self.whole[0].diagonal()
         if not isinstance(fit.basis, Gates) or not fit.basis.affine:
             return np.diag(diagonal + 1e-9 * diagonal.max())
         x = fit.segments[:32].windows.reshape(-1, fit.segments.window.size)
@@ -176,7 +179,23 @@ class _Linearised:
 
     def _objective(self, fit: Fit, prior: Array) -> float:
         offset = _offset(fit)
-        return float(((fit.residuals * self.scale) ** 2).sum() + offset @ prior @ offset)
+        astray = (fit.astray * self.guide_scale**2).sum()
+        return float(((fit.residuals * self.scale) ** 2).sum() + astray + offset @ prior @ offset)
+
+
+def _normal_equations(fit: Fit, scale: Array, segments: slice = slice(None)) -> tuple[Array, Array]:
+    """J'J and J'r."""
+    size, (first, last, _) = len(fit.parameters), segments.indices(len(fit.segments))
+    hessian, gradient = np.zeros((size, size)), np.zeros(size)
+    each = max(4, CHUNK_BYTES // (8 * fit.residuals[:, 0].size * size))
+    for start in range(first, last, each):
+        chunk = slice(start, min(start + each, last))
+        slopes = fit.sensitivities(chunk)
+        slopes *= scale[:, None]
+        flat = slopes.reshape(-1, size)
+        hessian += flat.T @ flat
+        gradient += (fit.residuals[:, chunk] * scale).ravel() @ flat
+    return hessian, gradient
 
 
 def _destabilises(fit: Fit, trial: Fit) -> bool:

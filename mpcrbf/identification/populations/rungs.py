@@ -12,17 +12,17 @@ from scipy.stats import gmean
 from ...core.scaling import Scaling
 from ...data.window import Window
 from ...networks.network import Network
-from ..channels.candidate import ChannelCandidate
+from ..channels.candidate import SimpleCandidate
 from ..records import Scaled, selected
 from ..request import Request
-from ..rung_names import AVERAGED, FREE_RUN, JOINT, NETWORKS, ONE_STEP, POPULATIONS
+from ..rung_names import AVERAGED, FREE_RUN, JOINT, NETWORKS, POPULATIONS
 from .candidate import PopulationCandidate
 from .ensemble import MEMBER_POPULATIONS, MEMBERS, MOST_DRIVERS, Ensemble
-from .fit import Fit
-from .mending import constrained
+from .fit import Fit, Guide
+from .guide import MadeUp
 from .observer import Variances
 from .search import ERROR_TO_BEAT, FULL, MOST_DRIVER_LAGS, PopulationSearch
-from .training import SMOOTH, Trained, Trainer, least_squares
+from .training import SMOOTH, Trainer
 
 MOST_OUTPUTS = 3
 """Of one network: its parameters grow with the square of its outputs."""
@@ -52,10 +52,11 @@ class Networks(NamedTuple):
 
 @dataclass(frozen=True)
 class Group:
-    """Outputs that share drivers."""
+    """Outputs that share drivers, each with the best of its simpler models."""
 
-    channels: tuple[ChannelCandidate, ...]
+    channels: tuple[SimpleCandidate, ...]
     drivers: tuple[int, ...]
+    made_up: MadeUp | None
 
     @property
     def outputs(self) -> tuple[int, ...]:
@@ -63,12 +64,20 @@ class Group:
 
     @property
     def innovation_size(self) -> float:
-        """Of its channel models, which a network has to beat. So is the next."""
+        """Of its simpler models, which a network has to beat. So is the next."""
         return float(gmean([each.fit.mean_square for each in self.channels]) ** 0.5)
 
     @property
     def free_run_error(self) -> float:
         return float(gmean([each.fit.free_run_error + 1e-300 for each in self.channels]))
+
+    def guide(self, fit: Fit) -> Guide | None:
+        """An unstable plant has none, since its simpler model cannot run freely."""
+        if self.made_up is None:
+            return None
+        own = selected(self.made_up.records, self.outputs, self.drivers)
+        errors = np.array([each.fit.free_run_error + 1e-6 for each in self.channels])
+        return replace(self.made_up, records=own).guide(fit, errors)
 
     @property
     def explained(self) -> bool:
@@ -76,8 +85,11 @@ class Group:
         return self.free_run_error < min(NOISE_ALONE * self.innovation_size, QUIET)
 
 
-def groups_of(channels: Sequence[ChannelCandidate], drivers: int, together: bool) -> list[Group]:
+def groups_of(
+    channels: Sequence[SimpleCandidate], made_up: MadeUp | None, together: bool
+) -> list[Group]:
     """A driver with no channel goes to every group: it may yet schedule a gain."""
+    drivers = channels[0].records[0][1].shape[1]
     reads = (
         np.array([np.isin(np.arange(drivers), each.block.drivers) for each in channels]) | together
     )
@@ -92,6 +104,7 @@ def groups_of(channels: Sequence[ChannelCandidate], drivers: int, together: bool
         Group(
             tuple(channels[i] for i in own.tolist()),
             tuple(np.flatnonzero(reads[own].any(axis=0) | ~reads.any(axis=0)).tolist()),
+            made_up,
         )
         for own in members
     ]
@@ -128,53 +141,50 @@ def population_rungs(
         PopulationCandidate, group.outputs, records, group.drivers, trainer
     )
 
+    def named(name: str, fit: Fit) -> dict[str, PopulationCandidate]:
+        return {kind: candidate(each) for kind, each in _fits(name, fit, trainer, group)}
+
     linear = search.linear(start)
-    trained, start = {JOINT: linear}, replace(start, delays=linear.window.delays)
-    if request.feedback and len(group.outputs) > 1 and not request.lags:
-        # Outputs that read each other predict a step ahead better, however wrong their gains.
-        del trained[JOINT]
+    # Of a stable plant, the regression is the joint linear model. Under feedback, outputs that read
+    # each other predict a step ahead better, however wrong their gains.
+    misleading = request.feedback and len(group.outputs) > 1
+    found = named(JOINT, linear.fit) if request.lags or not (stable or misleading) else {}
     to_beat = linear.score if trainer.free_run else min(linear.score, group.innovation_size)
-    found, remark = {}, "" if request.populations or request.network else TOO_LARGE
-    if trainer.free_run and not request.one_network:
-        found[ONE_STEP] = candidate(
-            trainer.one_step(start.delays, len(group.outputs)), least_squares
-        )
+    remark = "" if request.populations or request.network else TOO_LARGE
     if request.network:
-        found[POPULATIONS] = _users_network(
-            candidate, trainer, start, request.network, request, signals
-        )
+        users = _users_network(candidate, trainer, start, request.network, request, signals)
+        guide = group.guide(users.fit) if request.refine else None
+        found[POPULATIONS] = replace(users, fit=trainer.guided(users.fit, guide))
     elif request.populations != 1 and (first := search.first(start, linear, request.populations)):
         remark = NO_BETTER
         if request.populations or first.score < ERROR_TO_BEAT * to_beat:
-            trained[POPULATIONS] = search.grown(first, request.populations)
+            grown = search.grown(first, request.populations).fit
+            fit = trainer.guided(grown, group.guide(grown))
+            if fit.wild and not request.populations:
+                smaller = trainer.guided(first.fit, group.guide(first.fit))
+                fit = min(fit, smaller, key=lambda each: each.penalised_error)
+            found |= named(POPULATIONS, fit)
         scarce = SCARCE * first.error < min(first.score, linear.error, group.free_run_error)
         affordable = len(group.drivers) <= MOST_DRIVERS and search.within_budget(
             start, MEMBER_POPULATIONS, MEMBERS * FULL
         )
         if scarce and affordable and trainer.free_run and not request.one_network:
-            found[AVERAGED] = Ensemble.around(candidate(first.fit))
-    linear_error = linear.error if trainer.free_run else np.inf
-    fits = (pair for name, each in trained.items() for pair in _fits(name, each, trainer, group))
-    for name, fit in fits:
-        constrain = stable and len(fit.basis) > 1
-        found[name] = candidate(
-            constrained(trainer, fit, fit.segments, linear_error) if constrain else fit
-        )
+            found[AVERAGED] = Ensemble.around(candidate(first.fit), group.guide)
     testable = {name: each for name, each in found.items() if request.one_network or each.testable}
     return Networks(testable, "" if set(testable) & set(NETWORKS) else remark)
 
 
-def _fits(name: str, trained: Trained, trainer: Trainer, group: Group) -> Iterator[tuple[str, Fit]]:
+def _fits(name: str, fit: Fit, trainer: Trainer, group: Group) -> Iterator[tuple[str, Fit]]:
     """A free run's fit is also refitted through the filter, where a load may have misled it."""
     if not trainer.free_run:
-        yield name, trained.fit
+        yield name, fit
         return
-    tracking = trainer.tracking(trained.fit)
-    if tracking.error < min(LOAD_GAIN * trained.fit.error, WITHIN_REACH * group.innovation_size):
+    tracking = trainer.tracking(fit)
+    if tracking.error < min(LOAD_GAIN * fit.error, WITHIN_REACH * group.innovation_size):
         refitted = replace(trainer, free_run=False).improved(tracking, FULL)
         if refitted.score < group.innovation_size:
             yield name, refitted.fit
-    yield name + FREE_RUN, trained.fit
+    yield name + FREE_RUN, fit
 
 
 def _users_network(

@@ -11,14 +11,12 @@ from .training import SHARP, SMOOTH, Trained, Trainer
 POPULATIONS = (4, 8, 12, 16)
 MOST_LAGS, MOST_DRIVER_LAGS, MOST_PARAMETERS = 6, 12, 900
 READINGS_PER_PARAMETER = 4
-LINEAR_SHARE = 0.3
-"""Of the budget."""
 BRIEF, FULL = 2, 6
 """Rounds of refinement."""
 ERROR_TO_BEAT = 0.995
 """More populations have to lower the error by half a percent."""
-WINDOW_PRICE, LINEAR_WINDOW_PRICE = 0.15, 0.05
-"""Twice the window has to gain 10%, or 3%. It slows every control step, and a step test says
+WINDOW_PRICE = 0.15
+"""Twice the window has to gain 10%. It slows every control step, and a step test says
 little of how its later lags answer a controller's quick moves."""
 FILTER_HANDICAP = 3.0
 """Gates that follow filtered inputs are misled by any load, so they must be much the better."""
@@ -36,8 +34,7 @@ class PopulationSearch:
 
     def linear(self, start: Window) -> Trained:
         """One population. Unlike the channel models, it lets outputs read each other."""
-        best = self._climb(self.trainer.linear(start, BRIEF), LINEAR_SHARE)
-        return self._finished(best)
+        return self._finished(self.trainer.linear(start, BRIEF))
 
     def first(self, start: Window, linear: Trained, populations: int | None) -> Trained | None:
         """The best of a smooth, a sharp and a switching start, if the data can feed any."""
@@ -91,22 +88,18 @@ class PopulationSearch:
     def _polished(self, best: Trained, rounds: int) -> Trained:
         return min(best, self.trainer.improved(best.fit, rounds), key=_score)
 
-    def _climb(self, best: Trained, share: float = 1.0) -> Trained:
+    def _climb(self, best: Trained) -> Trained:
         tried, size = {best.window}, best.populations
         options = self._neighbours(best.window)
         while window := next((option for option in options if option not in tried), None):
             tried.add(window)
-            if not (
-                self._affordable(window, size) and self.within_budget(window, size, BRIEF, share)
-            ):
+            if not (self._affordable(window, size) and self.within_budget(window, size, BRIEF)):
                 continue
             trial = self.trainer.carried(best, window, BRIEF)
             growth = max(window.size / best.window.size, 1)
-            needed = ERROR_TO_BEAT * growth ** -(WINDOW_PRICE if size > 1 else LINEAR_WINDOW_PRICE)
+            needed = ERROR_TO_BEAT * growth**-WINDOW_PRICE
             if trial.score < needed * best.score:
-                best = (
-                    self._polished(best, BRIEF) if size > 1 else best
-                )  # more rounds alone may do it
+                best = self._polished(best, BRIEF)  # more rounds alone may do it
             if trial.score < needed * best.score:
                 best, options = trial, self._neighbours(window)
         return best
@@ -123,13 +116,11 @@ class PopulationSearch:
                 yield _with_lags(window, 1)
             yield _with_lags(window, -1)
 
-    def within_budget(
-        self, window: Window, populations: int, rounds: int, share: float = 1.0
-    ) -> bool:
+    def within_budget(self, window: Window, populations: int, rounds: int) -> bool:
         work, readings = self.trainer.work, rows_in(self.trainer.records) * len(window.output_lags)
         return (
             work.spent + rounds * work.per_round(readings, _parameters(window, populations))
-            < share * self.budget
+            < self.budget
         )
 
     def _affordable(self, window: Window, populations: int) -> bool:

@@ -64,6 +64,10 @@ class Segments:
         parts = self.windows[:, which], self.y[:, which], self.seen[:, which], self.whole[:, which]
         return Segments(self.window, *parts)
 
+    def during(self, steps: slice) -> "Segments":
+        parts = self.windows[steps], self.y[steps], self.seen[steps], self.whole[steps]
+        return Segments(self.window, *parts)
+
     @property
     def steps(self) -> int:
         return len(self.y)

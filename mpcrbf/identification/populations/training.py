@@ -12,7 +12,7 @@ from ...networks.clustering import subsample
 from ...networks.em import EM
 from ...networks.mixture import Mixture, monomials, softmax
 from ..records import Scaled, bridged, rows_in
-from .fit import Fit
+from .fit import Fit, Guide
 from .observer import Variances
 from .poles import stabilised
 from .refinement import Work, cross_validation_ratio, refine
@@ -22,12 +22,12 @@ SMOOTH, SHARP = 4.0, 0.2
 """What is added to the gates' standardised variances: EM's own are too thin for control."""
 SHORT_SEGMENT, SEGMENT, LONG_SEGMENT = 24, 128, 512
 """In samples. Short free runs come first, since they have fewer local minima."""
+FIRST_GUIDED_STEPS = 4
 CRISP = 0.9
 """Gates switch if the strongest has this much of a row, on average."""
 BOLDNESS, UNHARMED = (0.5, 0.3, 0.15, 0.05), 1.5
 """How far a split parts the log gates over the data, and by what factor it may raise the error.
 Local models can be large and cancel, so even a slight change of the gates may upset a run."""
-ARX_LAGS = (2, 4, 6)
 RIDGES = (1e-5, 1e-3, 1.0, 100.0)
 PROCESS_RATIOS = (1e-3, 1.0, 100.0)
 MIXTURE_ROWS, TUNING_ROUNDS = 8000, 5
@@ -78,20 +78,6 @@ class Trainer:
 
     def linear(self, window: Window, rounds: int) -> Trained:
         return self.with_basis(self.segments(window), Gates.single(window.size), rounds)
-
-    def one_step(self, delays: tuple[int, ...], outputs: int) -> Fit:
-        """The classical ARX model, of the order that Akaike's criterion prefers. Its free run is
-        biased by noise, but a short record misleads it less than it does a free run's fit."""
-
-        def fitted(lags: int) -> tuple[float, Fit]:
-            segments = self.segments(Window((lags,) * outputs, (lags,) * len(delays), delays))
-            x, y = segments.measured()
-            basis, weights = least_squares(x, y)
-            errors = np.var(y - basis.predict(x, weights), axis=0) + 1e-14
-            criterion = np.log(errors).mean() + 2 * len(weights) / max(len(x) - len(weights), 1e-9)
-            return criterion, Fit.begin(segments, basis, weights, self.variances.for_free_run())
-
-        return min(map(fitted, ARX_LAGS), key=lambda option: option[0])[1]
 
     def blended(self, window: Window, populations: int, widening: float, rounds: int) -> Trained:
         segments = self.segments(window)
@@ -159,6 +145,13 @@ class Trainer:
             fit, self.segments(fit.segments.window, LONG_SEGMENT) if self.free_run else None
         )
 
+    def guided(self, fit: Fit, guide: Guide | None) -> Fit:
+        """Short runs come first: where a long one has gone wild, it gives no useful slope."""
+        if guide is None:
+            return fit
+        fit = self.improved(replace(fit, guide=guide.first(FIRST_GUIDED_STEPS)), 2).fit
+        return self.improved(replace(fit, guide=guide), 4).fit
+
     def tracking(self, fit: Fit) -> Fit:
         """The same network behind a filter that tracks a load, with the likeliest variances."""
         segments, sensor = self.segments(fit.segments.window), self.variances.sensor
@@ -202,11 +195,6 @@ def mixture_of(x: Array, y: Array, populations: int, seed: int, floor: float) ->
     z = subsample(np.hstack([x, y]), MIXTURE_ROWS, rng)
     em = EM(x.shape[1], max_iter=20, tol=1e-2, floor=floor)
     return em.run(z, em.start(z, populations, rng))[0]
-
-
-def least_squares(x: Array, y: Array) -> tuple[Basis, Array]:
-    basis = Gates.single(x.shape[1])
-    return basis, ridge_path(basis, x, y)[0]
 
 
 def ridge_path(basis: Basis, x: Array, y: Array) -> list[Array]:

@@ -81,6 +81,13 @@ def _block(block: Block) -> None:
     require(shapes == [(terms, outputs), (size, outputs), (size,), (size,)], "weights are missing")
     require((block.low <= block.high).all(), "a network's range is empty")
     require(block.moments.shape == (size + 1, size + 1), "a network's moments are missing")
+    if block.regions is not None:
+        require(block.regions.shape == (len(block.basis), size + 1, 2), "a population is missing")
+    if modes := block.modes:
+        shapes = [a.shape for a in (modes.transition, modes.gains, modes.effect)]
+        expected = [(len(modes), len(modes)), (len(modes), len(block.drivers)), (len(modes),)]
+        require(shapes == expected and outputs == 1 and block.linear, "hidden states are missing")
+        require(modes.slowest_pole < 1, "a hidden state is unstable")
     require(len(block.curves) == outputs + len(block.drivers), "a curve is missing")
     for signal, curve in enumerate(block.curves):
         if curve:

@@ -84,5 +84,13 @@ def _narx_from_1(old: Document, mixture: Document) -> Document:
     return old | {"blocks": [block], "window": window, "spares": old["reserves"]}
 
 
-MIGRATIONS: dict[int, Callable[[Document], Document]] = {1: from_version_1}
+def from_version_2(stored: Document) -> Document:
+    """Its blocks had no hidden modes, and did not say where their populations lie."""
+    dynamics, baseline = stored["dynamics"], stored.get("baseline")
+    blocks = [block | {"modes": None, "regions": None} for block in dynamics["narx"]["blocks"]]
+    dynamics = dynamics | {"narx": dynamics["narx"] | {"blocks": blocks}}
+    return stored | {"dynamics": dynamics, "baseline": baseline and from_version_2(baseline)}
+
+
+MIGRATIONS: dict[int, Callable[[Document], Document]] = {1: from_version_1, 2: from_version_2}
 """By the version that each reads."""

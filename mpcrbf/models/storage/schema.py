@@ -1,4 +1,4 @@
-"""Version 2 of the model file.
+"""Version 3 of the model file.
 
 The keywords below are the file's keys, and the quoted names are our attributes. Renaming an
 attribute changes its quoted name, and no file. Changing a key, or what a value means, takes a new
@@ -24,6 +24,7 @@ from ..contents import ModelContents
 from ..equation_plant import EquationPlant
 from ..hybrid import HybridDynamics
 from ..learned import LearnedDynamics
+from ..modes import Modes
 from ..narx import Narx
 from ..review import Attempt, ChannelReview, Review
 from ..validation import Runs, Validation
@@ -46,7 +47,7 @@ from .codecs import (
 
 # ruff: noqa: C408 - entries are written as keywords throughout
 
-VERSION = 2
+VERSION = 3
 
 
 class PhysicsNeededError(Exception):
@@ -101,6 +102,12 @@ SPARES = part(
     trusted=("trusted", ARRAY),
     weights=("weights", ARRAY),
 )
+MODES = part(
+    Modes,
+    transition=("transition", ARRAY),
+    gains=("gains", ARRAY),
+    effect=("effect", ARRAY),
+)
 
 
 def _block(backbone: Array, outputs: tuple[int, ...], **others: Any) -> Block:
@@ -124,6 +131,8 @@ BLOCK = part(
     low=("low", ARRAY),
     high=("high", ARRAY),
     moments=("moments", ARRAY),
+    regions=("regions", optional(ARRAY)),
+    modes=("modes", optional(MODES)),
 )
 NARX = part(
     Narx,

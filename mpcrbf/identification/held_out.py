@@ -94,6 +94,11 @@ class HeldOut:
         run = _geometric_mean([_by_part(self.run - self.y), _by_part(self.run_errors)])
         return _geometric_mean([ahead, run]) if stable else ahead
 
+    def near_scores(self) -> Array:
+        """Likewise, of the first few steps alone."""
+        later = (_by_part(self.errors[:, n - 1]) for n in SCORED_STEPS[:2])
+        return _geometric_mean([_by_part(self.innovations), *later])
+
     def calibration(self) -> Calibration:
         later = Calibration.of(self.normalised_errors).ratios[1:]
         return Calibration(

@@ -13,13 +13,16 @@ from .assembly import Assembler
 from .candidate import Candidate
 from .held_out import HeldOut, held_out_tracks
 from .records import FOLDS, Scaled, rows_in
-from .rung_names import REGRESSION, RUNGS
+from .rung_names import NETWORKS, REGRESSION, RUNGS
 
 FOLD_ORDER = (3, 1, 2, 0)
 WANTED_ROWS, ORIGINS = 2000, 400
 """Of a long record, only enough folds are held out to give these rows, and forecasts from these."""
 LEAST_GAIN = 0.01
 """A higher rung has to lower the score by this share, since it is slower and extrapolates worse."""
+NEAR_PRICE = 2.0
+"""A loop's stability rests on the first steps, which a network may give up to follow a load. What it
+loses there is charged this many times more."""
 MATCH = 0.02
 """A channel model that may have been misled has to be shown within this share of the regression."""
 FEEDBACK_MARGIN = 0.1
@@ -50,15 +53,18 @@ class Ladder:
             for candidate in self.rungs[name]:
                 own = list(candidate.outputs)
                 rival = next(each for each in chosen if own[0] in each.outputs)
-                if self._wins(name, candidate, rival, (to_beat - scores)[:, own].mean(axis=1)):
+                gains, near_gains = (to_beat - scores)[..., own].mean(axis=2)
+                if name in NETWORKS and not self.feedback:
+                    gains += NEAR_PRICE * min(near_gains.mean(), 0)
+                if self._wins(name, candidate, rival, gains):
                     chosen = _with([candidate], chosen)
-                    to_beat[:, own] = scores[:, own]
+                    to_beat[..., own] = scores[..., own]
         return chosen
 
     def attempts(self, chosen: Sequence[Candidate]) -> Iterator[Attempt]:
         for name in self._names:
             for each in self.rungs[name]:
-                score = float(np.exp(self._log_scores(name)[:, list(each.outputs)].mean()))
+                score = float(np.exp(self._log_scores(name)[0][:, list(each.outputs)].mean()))
                 sizes = len(each.block.basis), each.parameters
                 yield Attempt(each.outputs, name, *sizes, score, each in chosen)
 
@@ -98,9 +104,11 @@ class Ladder:
         return bool(gain > max(LEAST_GAIN, doubt))
 
     def _log_scores(self, rung: str) -> Array:
-        """Candidates do not affect each other, so one model tests all of a rung's."""
+        """The whole scores, and those of the first steps: (2, parts, outputs). Candidates do not
+        affect each other, so one model tests all of a rung's."""
         held_out = self.tested(_with(self.rungs[rung], self.rungs[self._names[0]]))[1]
-        return np.asarray(np.log(held_out.scores(self.feedback, self.assemble.stable)))
+        scores = held_out.scores(self.feedback, self.assemble.stable)
+        return np.asarray(np.log([scores, held_out.near_scores()]))
 
     def _refit(self, candidate: Candidate, fold: int) -> Block:
         if (key := (candidate, fold)) not in self._refits:

@@ -149,7 +149,6 @@ def population_rungs(
     # each other predict a step ahead better, however wrong their gains.
     misleading = request.feedback and len(group.outputs) > 1
     found = named(JOINT, linear.fit) if request.lags or not (stable or misleading) else {}
-    to_beat = linear.score if trainer.free_run else min(linear.score, group.innovation_size)
     remark = "" if request.populations or request.network else TOO_LARGE
     if request.network:
         users = _users_network(candidate, trainer, start, request.network, request, signals)
@@ -157,7 +156,7 @@ def population_rungs(
         found[POPULATIONS] = replace(users, fit=trainer.guided(users.fit, guide))
     elif request.populations != 1 and (first := search.first(start, linear, request.populations)):
         remark = NO_BETTER
-        if request.populations or first.score < ERROR_TO_BEAT * to_beat:
+        if request.populations or first.score < ERROR_TO_BEAT * linear.score:
             grown = search.grown(first, request.populations).fit
             fit = trainer.guided(grown, group.guide(grown))
             if fit.wild and not request.populations:

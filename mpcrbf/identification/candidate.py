@@ -10,8 +10,9 @@ from ..core.types import Array, Mask
 from ..models.block import Block
 from .records import Scaled
 
-ONSET = 0.3
-"""A response has begun once it has moved by this share of its largest change in a sample."""
+ONSET, FAINT = 0.3, 0.03
+"""A response has begun once it has moved by this share of its largest change in a sample, or by
+the faint share and its own doubt."""
 
 
 class OutputNoise(NamedTuple):
@@ -67,10 +68,12 @@ class Candidate(ABC):
 
     def dead_times(self, responses: Array, deviations: Array) -> Array:
         """(3, its outputs, its drivers): the estimates, and the ends of their 95% intervals."""
-        estimate, soonest, latest = (onsets(responses, n * deviations) for n in (0, 2, -2))
-        return np.maximum(
-            [estimate, soonest, np.maximum(latest, estimate)], self.block.window.delays
-        )
+        # A start that is slow but clear is a second lag, and no dead time.
+        allowances = (ONSET - FAINT) * _steepest(responses) - 2 * deviations
+        estimate = onsets(responses, allowances.clip(min=0))
+        soonest = np.minimum(onsets(responses, 2 * deviations), estimate)
+        latest = np.maximum(onsets(responses, -2 * deviations), estimate)
+        return np.maximum([estimate, soonest, latest], self.block.window.delays)
 
     def turns_back(self, steps: int) -> Mask:
         """For each channel, whether its gain changes sign within the tested range."""
@@ -79,5 +82,8 @@ class Candidate(ABC):
 
 def onsets(responses: Array, allowance: Array | float = 0.0) -> Array:
     """The step at which each begins, if its size is out by that much."""
-    steepest = np.abs(np.diff(responses, axis=0, prepend=0)).max(axis=0)
-    return np.asarray((np.abs(responses) + allowance > ONSET * steepest).argmax(axis=0))
+    return np.asarray((np.abs(responses) + allowance > ONSET * _steepest(responses)).argmax(axis=0))
+
+
+def _steepest(responses: Array) -> Array:
+    return np.asarray(np.abs(np.diff(responses, axis=0, prepend=0)).max(axis=0))

@@ -21,8 +21,8 @@ WANTED_ROWS, ORIGINS = 2000, 400
 LEAST_GAIN = 0.01
 """A higher rung has to lower the score by this share, since it is slower and extrapolates worse."""
 NEAR_PRICE = 2.0
-"""A loop's stability rests on the first steps, which a network may give up to follow a load. What it
-loses there is charged this many times more."""
+"""A loop's stability rests on the first steps, which a network may give up to follow a load.
+What it loses there is charged this many times more."""
 MATCH = 0.02
 """A channel model that may have been misled has to be shown within this share of the regression."""
 FEEDBACK_MARGIN = 0.1

@@ -14,7 +14,7 @@ ENDS = np.array([0.0, -1.96, 1.96])
 DRAWN_POINTS, FIRST_STEPS, MOST_STEPS = 120, 100, 20_000
 SETTLED = 0.05
 """A response has settled within this share of its peak."""
-LARGEST_GROWTH = 20.0
+LARGEST_GROWTH = 5.0
 """An unstable response is drawn until it changes this many times as fast as it began."""
 
 
@@ -41,7 +41,8 @@ def channel_reviews(candidate: Candidate, stable: bool) -> Iterator[ChannelRevie
         # A slow pole can leave a gain's size in doubt but not its sign, which shows on the way.
         never_returns = np.abs(band[0]).max() <= (1 + SETTLED) * abs(band[0, -1])
         evidence = band[1:] if never_returns else band[1:, -1:]
-        if known := bool((evidence * band[0, -1] > 0).all(axis=0).any() or gain[1:].prod() > 0):
+        known = bool((evidence * band[0, -1] > 0).all(axis=0).any() or gain[1:].prod() > 0)
+        if known and gain[0]:
             gain[1:] = np.sort(gain[0] * np.exp((gain[1:] / gain[0] - 1).clip(-10, 10)))
         yield ChannelReview(
             output=block.outputs[i],

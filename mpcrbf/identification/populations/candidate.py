@@ -13,7 +13,7 @@ from ..candidate import Candidate, OutputNoise
 from ..records import FOLDS, Scaled, selected, without_fold
 from .fit import Fit
 from .refinement import relaxed
-from .responses import NetworkResponses
+from .responses import LONGEST_WAIT, NetworkResponses
 from .search import BRIEF
 from .training import SEGMENT, TUNING_ROUNDS, Trainer
 
@@ -80,17 +80,26 @@ class PopulationCandidate(Candidate):
         return replace(self, records=records, fit=fit)
 
     def step_responses(self, steps: int) -> Array:
-        return self._responses(steps).means
+        return self._responses(self._reviewed, steps).means
 
     def response_errors(self, steps: int) -> Array:
-        return self._responses(steps).errors
+        return self._responses(self._reviewed, steps).errors
 
     def turns_back(self, steps: int) -> Mask:
-        return self._responses(steps).turns_back & self.trainer.stable
+        return self._responses(self._reviewed, steps).turns_back & self.trainer.stable
 
-    def _responses(self, steps: int) -> NetworkResponses:
+    @cached_property
+    def _reviewed(self) -> Fit:
+        """Where a step takes the outputs beyond the data, as on an integrator, the backbone is what
+        responds."""
+        if is_linear(self.fit.basis) or not self.trainer.stable:
+            return self.fit
+        near = self._responses(self.fit, LONGEST_WAIT).stay_near_the_data
+        return self.fit if near else self._backbone
+
+    def _responses(self, fit: Fit, steps: int) -> NetworkResponses:
         drivers = np.vstack([v for _, v in self.trainer.records])
-        return NetworkResponses(self.fit, drivers, steps, self.trainer.stable)
+        return NetworkResponses(fit, drivers, steps, self.trainer.stable)
 
     def _trainer_on(self, records: list[Scaled]) -> Trainer:
         own = selected(records, self.outputs, self.drivers)
@@ -99,7 +108,7 @@ class PopulationCandidate(Candidate):
 
     def _block_of(self, fit: Fit) -> Block:
         window = fit.segments.window
-        backbone = fit.weights[1:] if is_linear(fit.basis) else self._backbone
+        backbone = (fit if is_linear(fit.basis) else self._backbone).weights[1:]
         no_curves = (None,) * (len(self.outputs) + len(self.drivers))
         network = fit.basis, np.ascontiguousarray(fit.weights), backbone
         return Block(
@@ -112,5 +121,5 @@ class PopulationCandidate(Candidate):
         )
 
     @cached_property
-    def _backbone(self) -> Array:
-        return self.trainer.linear(self.fit.segments.window, 1).fit.weights[1:]
+    def _backbone(self) -> Fit:
+        return self.trainer.linear(self.fit.segments.window, 1).fit

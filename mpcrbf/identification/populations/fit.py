@@ -166,17 +166,19 @@ class Fit:
                 z += column * error
         return windows, innovations.mT
 
-    def running(self, tests: list[Array]) -> "Fit":
-        """Its free runs on these drivers, from outputs of 0 at each one's first whole window."""
+    def running(self, tests: list[Array], size: float) -> "Fit":
+        """Its free runs on these drivers, from outputs of 0 at each one's first whole window.
+        They stop at about one and a half times that `size`."""
         records = [(np.zeros((len(v), self.segments.outputs)), v) for v in tests]
         segments = Segments.cut(records, self.segments.window, max(map(len, tests)))
         # No reading corrects them, so the readings only set how far a run may reach.
-        segments = replace(segments, y=segments.y + np.abs(self.segments.y).max())
+        segments = replace(segments, y=segments.y + size)
         return self.along(Guide(segments, np.ones(segments.y.shape)))
 
     def free_runs(self, tests: list[Array]) -> list[Array]:
         """Those runs, with a row for each row of the tests."""
-        depth, runs = self.segments.window.depth, self.running(tests).predictions.swapaxes(0, 1)
+        depth = self.segments.window.depth
+        runs = self.running(tests, np.abs(self.segments.y).max()).predictions.swapaxes(0, 1)
         return [
             np.pad(run[: len(v) - depth], ((depth, 0), (0, 0)))
             for run, v in zip(runs, tests, strict=True)

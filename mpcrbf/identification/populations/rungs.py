@@ -88,26 +88,19 @@ class Group:
 def groups_of(
     channels: Sequence[SimpleCandidate], made_up: MadeUp | None, together: bool
 ) -> list[Group]:
-    """A driver with no channel goes to every group: it may yet schedule a gain."""
-    drivers = channels[0].records[0][1].shape[1]
-    reads = (
-        np.array([np.isin(np.arange(drivers), each.block.drivers) for each in channels]) | together
-    )
+    """A driver with no channel goes to every group, since it may yet schedule a gain. An output
+    with none reads every driver, since its response may have no linear part."""
+    drivers = np.arange(channels[0].records[0][1].shape[1])
+    reads = np.array([np.isin(drivers, each.block.drivers) for each in channels]) | together
     labels = connected_components(reads @ reads.T)[1]
-    members = [np.flatnonzero(labels == label) for label in np.unique(labels)]
-    members = [
-        part
-        for own in members
-        for part in np.split(own, 1 if together or len(own) <= MOST_OUTPUTS else len(own))
-    ]
-    return [
-        Group(
-            tuple(channels[i] for i in own.tolist()),
-            tuple(np.flatnonzero(reads[own].any(axis=0) | ~reads.any(axis=0)).tolist()),
-            made_up,
-        )
-        for own in members
-    ]
+    groups = []
+    for members in (np.flatnonzero(labels == label) for label in np.unique(labels)):
+        whole = together or len(members) <= MOST_OUTPUTS
+        for own in np.split(members, 1 if whole else len(members)):
+            read = reads[own].any(axis=0) | ~reads.any(axis=0) | ~reads[own].any()
+            simple = tuple(channels[i] for i in own.tolist())
+            groups.append(Group(simple, tuple(drivers[read].tolist()), made_up))
+    return groups
 
 
 def population_rungs(

@@ -80,7 +80,7 @@ class RegressionCandidate(SimpleCandidate):
         )
 
     def step_responses(self, steps: int) -> Array:
-        gains = self.reduced.at_rest / self.reduced.denominator.sum()
+        gains = self.reduced.at_rest / (self.reduced.denominator.sum() or 1e-30)
         return np.vstack([self.reduced.step_responses(steps), gains])[:, None]
 
     def response_errors(self, steps: int) -> Array:

@@ -15,9 +15,11 @@ METHODS = ("mpcrbf", "jax-sysid", *PEERS)
 
 
 def errors(plant, seed, method):
-    training = excite(plant(), 4000, seed=2 * seed)
+    training = excite(plant(), 4000, hold=plant().hold, seed=2 * seed)
     # Models start from noisy measurements, and are scored against the true outputs.
-    measured, true = (excite(p, 2000, seed=2 * seed + 1) for p in (plant(), plant(noise=0)))
+    measured, true = (
+        excite(p, 2000, hold=p.hold, seed=2 * seed + 1) for p in (plant(), plant(noise=0))
+    )
     if method == "mpcrbf":
         return error(identify(training).simulate(measured, WARMUP), true)
     return error(peer_run(method, [training], measured), true)

@@ -5,7 +5,7 @@ from mpcrbf.controllers import MPC, PID, LinearMPC
 from mpcrbf.plants import CascadedTanks
 
 plant = CascadedTanks()
-model = identify(excite(plant, samples=4000))
+model = identify(excite(plant, samples=4000, hold=plant.hold))
 mpc = MPC(model)
 
 scenario = Scenario(

@@ -5,7 +5,7 @@ from mpcrbf.controllers import MPC, PID, Inversion, LinearMPC, ScheduledPID
 from mpcrbf.plants import ConicalTank
 
 plant = ConicalTank()
-model = identify(excite(plant, samples=4000))
+model = identify(excite(plant, samples=4000, hold=plant.hold))
 mpc = MPC(model)
 
 scenario = Scenario(

@@ -5,7 +5,7 @@ from mpcrbf.controllers import MPC, PID, Inversion, LinearMPC
 from mpcrbf.plants import CoolantCSTR
 
 plant = CoolantCSTR()
-model = identify(excite(plant, samples=4000))
+model = identify(excite(plant, samples=4000, hold=plant.hold))
 limits = {"CA": (None, 0.12)}
 mpc = MPC(model, limits=limits, adapt=True)
 

@@ -13,7 +13,7 @@ systems = {
     for level, (gain, tau) in dynamics.items()
 }
 plant = GainScheduled(systems, by="y", dt=0.5, limits={"u": (-1, 1)}, noise=0.015)
-model = identify(excite(plant, samples=4000))
+model = identify(excite(plant, samples=4000, hold=plant.hold))
 mpc = MPC(model)
 
 scenario = Scenario(

@@ -5,7 +5,7 @@ from mpcrbf.controllers import MPC, PID, LinearMPC
 from mpcrbf.plants import QuadrupleTank
 
 plant = QuadrupleTank(minimum_phase=False)
-model = identify(excite(plant, samples=4000))
+model = identify(excite(plant, samples=4000, hold=plant.hold))
 mpc = MPC(model, horizon=60)
 
 scenario = Scenario(

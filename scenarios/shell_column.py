@@ -5,7 +5,7 @@ from mpcrbf.controllers import MPC
 from mpcrbf.plants import ShellColumn
 
 plant = ShellColumn(measured=["d1", "d2"])
-model = identify(excite(plant, samples=3000))
+model = identify(excite(plant, samples=3000, hold=plant.hold))
 mpc = MPC(
     model,
     derived={"draws": lambda v: v.u1 + v.u2},

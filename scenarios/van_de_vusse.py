@@ -5,7 +5,7 @@ from mpcrbf.controllers import MPC, PID, LinearMPC, ScheduledPID
 from mpcrbf.plants import VanDeVusse
 
 plant = VanDeVusse()
-model = identify(excite(plant, samples=4000))
+model = identify(excite(plant, samples=4000, hold=plant.hold))
 mpc = MPC(model)
 
 scenario = Scenario(

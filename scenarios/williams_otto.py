@@ -5,7 +5,7 @@ from mpcrbf.controllers import MPC
 from mpcrbf.plants import WilliamsOtto
 
 plant = WilliamsOtto()
-model = identify(excite(plant, samples=4000))
+model = identify(excite(plant, samples=4000, hold=plant.hold))
 mpc = MPC(model, prices={"profit": -1}, limits={"xG": (None, 0.08)})
 
 scenario = Scenario(

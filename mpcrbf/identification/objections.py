@@ -13,6 +13,8 @@ from .training_data import TrainingData
 
 ONE_SINE = 0.97
 """Of an input's variance. A square wave has 0.81 in its first harmonic, and a triangle 0.99."""
+SINGULAR = 1.45
+"""Empirical. It passes 1, since an output's gains err together, which changes no direction."""
 NO_BETTER = 0.9
 """Forecast errors this large, in spreads, explain under a fifth of an output's variance."""
 
@@ -76,7 +78,7 @@ def _hidden_by_feedback(data: TrainingData, channels: Sequence[ChannelReview]) -
         if each.driver < len(data.inputs) and np.isfinite(each.gain).all():
             gains[each.output, each.driver] = each.gain[0]
             half_widths[each.output, each.driver] = np.ptp(each.gain) / 2
-    if min(gains.shape) > 1 and np.linalg.norm(half_widths * np.linalg.pinv(gains).T) > 1:
+    if min(gains.shape) > 1 and np.linalg.norm(half_widths * np.linalg.pinv(gains).T) > SINGULAR:
         yield (
             "The loops interact, and hide how to move one output without the others. Step each "
             "input in manual, or add a dither to each."

@@ -15,8 +15,6 @@ LEAST_PRECISION = 0.25
 """Of the local models' prior. With less they grow large and cancel, and the network is brittle."""
 MEDIAN_SIZE, OUTLIER = 0.6745, 3.0
 """Of a Gaussian error, in deviations."""
-WILD = 0.5
-"""A network's mean square from its guide, in the guide's own variances, if it cannot be tamed."""
 
 
 @dataclass(frozen=True)
@@ -134,8 +132,9 @@ class Fit:
         return np.sum(self.guided.residuals**2, axis=(0, 1)) if self.guided else np.zeros(1)
 
     @property
-    def wild(self) -> bool:
-        return bool(self.guided and np.mean(self.guided.residuals**2) > WILD)
+    def wildness(self) -> float:
+        """Its mean square from the guide, in the guide's own variances."""
+        return float(np.mean(self.guided.residuals**2)) if self.guided else 0.0
 
     @property
     def penalised_error(self) -> float:

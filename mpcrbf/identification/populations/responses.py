@@ -51,7 +51,7 @@ class NetworkResponses:
     def _runs(self, levels: Array) -> Fit:
         """One for each entry of `levels`, which has a column for each driver."""
         stepped = np.append(np.zeros(self._wait), np.ones(self._steps + 1))
-        tests = [np.outer(stepped, v) for row in levels for v in np.diag(row)]
+        tests: list[Array] = [np.outer(stepped, v) for row in levels for v in np.diag(row)]
         return self._fit.running(tests, FARTHEST)
 
     def _outputs(self, levels: Array) -> Array:

@@ -34,6 +34,8 @@ WITHIN_REACH, NOISE_ALONE = 1.15, 1.05
 """Errors within these factors: a refit may yet close the gap; there is nothing left to explain."""
 QUIET = 0.06
 """In spreads. Larger errors may be white and yet no noise, as when a plant switches."""
+TAME, UNUSABLE = 0.5, 4.0
+"""Of a network's `wildness`."""
 SCARCE = 1.4
 """How many times larger a block's error is when it is left out of the fit."""
 
@@ -152,7 +154,7 @@ def population_rungs(
         if request.populations or first.score < ERROR_TO_BEAT * linear.score:
             grown = search.grown(first, request.populations).fit
             fit = trainer.guided(grown, group.guide(grown))
-            if fit.wild and not request.populations:
+            if fit.wildness > TAME and not request.populations:
                 smaller = trainer.guided(first.fit, group.guide(first.fit))
                 fit = min(fit, smaller, key=lambda each: each.penalised_error)
             found |= named(POPULATIONS, fit)
@@ -162,8 +164,16 @@ def population_rungs(
         )
         if scarce and affordable and trainer.free_run and not request.one_network:
             found[AVERAGED] = Ensemble.around(candidate(first.fit), group.guide)
-    testable = {name: each for name, each in found.items() if request.one_network or each.testable}
-    return Networks(testable, "" if set(testable) & set(NETWORKS) else remark)
+    found = found if request.one_network else _fit_to_rank(found)
+    return Networks(found, "" if set(found) & set(NETWORKS) else remark)
+
+
+def _fit_to_rank(found: dict[str, PopulationCandidate]) -> dict[str, PopulationCandidate]:
+    """Held-out steps cannot show what a wild network does under a controller's quick moves. So it
+    gives way to a tame one, whatever their scores."""
+    testable = {name: each for name, each in found.items() if each.testable}
+    limit = TAME if any(each.fit.wildness <= TAME for each in testable.values()) else UNUSABLE
+    return {name: each for name, each in testable.items() if each.fit.wildness <= limit}
 
 
 def _fits(name: str, fit: Fit, trainer: Trainer, group: Group) -> Iterator[tuple[str, Fit]]:

@@ -45,6 +45,11 @@ class Candidate(ABC):
     @abstractmethod
     def parameters(self) -> int: ...
 
+    @property
+    @abstractmethod
+    def stable(self) -> bool:
+        """An integrator counts as stable. One output may be, in a plant that is not."""
+
     @abstractmethod
     def without_fold(self, fold: int) -> Block:
         """Refitted without that fold of its records."""

@@ -45,7 +45,7 @@ def _model_of(choice: list[Candidate], linear: list[Candidate], findings: Findin
         dynamics = assemble(choice)
     # A hybrid model's channels are those of its physics' error, which would only mislead.
     reviewed = [] if data.hybrid else choice
-    channels = (review for each in reviewed for review in channel_reviews(each, dynamics.stable))
+    channels = (review for each in reviewed for review in channel_reviews(each))
     table = np.vstack([np.hstack([v, y]) for y, v in data.measured])
     kept_rows = table[:: -(-len(table) // KEPT_ROWS)].round(4)
     return Model(

@@ -18,12 +18,12 @@ LARGEST_GROWTH = 5.0
 """An unstable response is drawn until it changes this many times as fast as it began."""
 
 
-def channel_reviews(candidate: Candidate, stable: bool) -> Iterator[ChannelReview]:
+def channel_reviews(candidate: Candidate) -> Iterator[ChannelReview]:
     block = candidate.block
     if not block.drivers:
         return
     with np.errstate(over="ignore", invalid="ignore"):
-        responses, settling, shown = _followed(candidate, stable)
+        responses, settling, shown = _followed(candidate)
     errors = candidate.response_errors(shown)
     dead_times = candidate.dead_times(responses[:shown], _deviation(errors)[:shown])
     turns_back = candidate.turns_back(shown)
@@ -33,7 +33,7 @@ def channel_reviews(candidate: Candidate, stable: bool) -> Iterator[ChannelRevie
         band = _with_interval(response[:shown], own_errors[:, :shown])
         if settles := bool(np.isfinite(settling[i, j])):
             gain = _with_interval(response[-1], own_errors[:, -1])
-        elif stable:
+        elif candidate.stable:
             at = min(_ramp_start(response[:-1]), shown - 2)
             gain = _with_interval(np.diff(response)[at], np.diff(own_errors)[:, at])
         else:
@@ -57,7 +57,7 @@ def channel_reviews(candidate: Candidate, stable: bool) -> Iterator[ChannelRevie
         )
 
 
-def _followed(candidate: Candidate, stable: bool) -> tuple[Array, Array, int]:
+def _followed(candidate: Candidate) -> tuple[Array, Array, int]:
     """Its step responses; their settling times, which are infinite if they outlast the record; and
     how many steps show them all."""
     record = min(max(len(y) for y, _ in candidate.records), MOST_STEPS)
@@ -65,7 +65,7 @@ def _followed(candidate: Candidate, stable: bool) -> tuple[Array, Array, int]:
     steps = depth + FIRST_STEPS
     while True:
         responses = candidate.step_responses(steps)
-        if not stable:
+        if not candidate.stable:
             changes = np.abs(np.diff(responses[:-1], axis=0, prepend=0)).max(axis=(1, 2))
             grown = ~(changes < LARGEST_GROWTH * changes[: depth + 1].max())
             if grown.any():

@@ -60,3 +60,8 @@ def test_a_classical_network_has_a_rule_for_each_centre(arx_data):
     rules = identify(data, lags=1, populations=5, network=RBF(), refine=False).rules()
     assert len(rules) == 5
     assert rules[0].slopes.ravel() == pytest.approx([0.8, 0.5], abs=0.15)
+
+
+def test_a_stable_channel_with_a_slow_start_keeps_its_gain_in_a_plant_called_unstable(arx_data):
+    data = arx_data([0, 0.005], np.poly([0.95, 0.95]), hold=40)
+    assert identify(data, stable=False, effort=0).channels().gain.item() == pytest.approx(2, 0.02)

@@ -28,6 +28,10 @@ class SimpleCandidate(Candidate):
     fit: ChannelFit
 
     @property
+    def stable(self) -> bool:
+        return bool((np.abs(self.fit.structure.reflections.values) <= 1).all())
+
+    @property
     def noise(self) -> list[OutputNoise]:
         structure, sensor = self.fit.structure, self.fit.sensor_variance
         noise, in_equation = structure.disturbances, sensor / structure.load_gain**2

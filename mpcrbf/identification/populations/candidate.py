@@ -52,6 +52,10 @@ class PopulationCandidate(Candidate):
     def parameters(self) -> int:
         return len(self.fit.parameters)
 
+    @property
+    def stable(self) -> bool:
+        return self.trainer.stable
+
     @cached_property
     def testable(self) -> bool:
         """Whether each fold leaves enough whole windows to refit it."""
@@ -86,20 +90,20 @@ class PopulationCandidate(Candidate):
         return self._responses(self._reviewed, steps).errors
 
     def turns_back(self, steps: int) -> Mask:
-        return self._responses(self._reviewed, steps).turns_back & self.trainer.stable
+        return self._responses(self._reviewed, steps).turns_back & self.stable
 
     @cached_property
     def _reviewed(self) -> Fit:
         """Where a step takes the outputs beyond the data, as on an integrator, the backbone is what
         responds."""
-        if is_linear(self.fit.basis) or not self.trainer.stable:
+        if is_linear(self.fit.basis) or not self.stable:
             return self.fit
         near = self._responses(self.fit, LONGEST_WAIT).stay_near_the_data
         return self.fit if near else self._backbone
 
     def _responses(self, fit: Fit, steps: int) -> NetworkResponses:
         drivers = np.vstack([v for _, v in self.trainer.records])
-        return NetworkResponses(fit, drivers, steps, self.trainer.stable)
+        return NetworkResponses(fit, drivers, steps, self.stable)
 
     def _trainer_on(self, records: list[Scaled]) -> Trainer:
         own = selected(records, self.outputs, self.drivers)

@@ -39,8 +39,7 @@ class RegressionCandidate(SimpleCandidate):
         means = responses.means[:, output, drivers]
         deviations = responses.deviations[:, output, drivers]
         given = responses.delays and [responses.delays[driver] for driver in drivers]
-        # Too short a dead time costs a pole or two, but nothing makes up for too long a one.
-        target = Target(means, deviations, tuple(given or onsets(means, 2 * deviations).tolist()))
+        target = Target(means, deviations, tuple(given or _dead_times(means, deviations)))
         reduced, fit = _with_disturbances(target, selected(records, [output], drivers))
         return cls((output,), records, fit, responses, reduced, drivers)
 
@@ -100,6 +99,14 @@ class RegressionCandidate(SimpleCandidate):
     @property
     def _own_records(self) -> list[Scaled]:
         return selected(self.records, self.outputs, self.drivers)
+
+
+def _dead_times(means: Array, deviations: Array) -> list[int]:
+    """Nothing makes up for too long a one, so each is as short as its doubt allows. But none ends
+    over a sample before the output clearly responds to something: MPC would chase a false start."""
+    clear = np.where(np.abs(means) > 2 * deviations, np.inf, 0)
+    soonest = onsets(means, clear).min() - 1
+    return [int(n) for n in onsets(means, 2 * deviations).clip(min=soonest)]
 
 
 def _with_disturbances(target: Target, records: list[Scaled]) -> tuple[Reduced, ChannelFit]:

@@ -18,6 +18,6 @@ def solve(matrix: Array, right: Array | None = None) -> Array:
 
 
 def root_of(covariance: Array) -> Array:
-    """R such that R R' is the covariance. Its columns are independent errors."""
+    """R such that R R' is the covariance. Its columns are independent errors, the largest last."""
     values, vectors = np.linalg.eigh(covariance)
     return np.asarray(vectors * np.sqrt(values.clip(0)))

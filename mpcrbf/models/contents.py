@@ -49,10 +49,5 @@ class ModelContents:
         """The number of local models or centres. With 1, it is linear but for static curves."""
         return max(len(block.basis) for block in self.dynamics.narx.blocks)
 
-    @property
-    def regressors(self) -> list[str]:
-        targets, drivers = self.dynamics.network_signals
-        return self.dynamics.narx.window.labels(targets.names + drivers.names)
-
     def label(self, signal: str) -> str:
         return label(signal, self.units.get(signal, ""))

@@ -23,7 +23,8 @@ class ChannelReview:
     settling: float | None
     sign_is_known: bool
     turns_back: bool
-    """Whether the gain changes sign within the tested range. It is then a typical size."""
+    """Whether the gain changes sign within the tested range. It is then a curve's typical size,
+    or a network's mean."""
     samples: Array
     response: Array
     """To a unit step, at `samples`."""

@@ -33,7 +33,7 @@ def excite(
     """Drive each input with a test signal of `kind` "steps", "prbs" or "multisine".
 
     `hold` is the shortest and longest hold in samples. Without it, steps take the plant's own, and
-    a tenth of the test is quick moves. `limits` sets the range of an input or a measured
+    up to a tenth of the test is quick moves. `limits` sets the range of an input or a measured
     disturbance; by default it is the plant's safe one. With a `controller`, the test signal is the
     setpoint of each output in `limits`, and `dither` times each input's range is the size of a
     random signal added to its moves, of which it is told through `applied`.

@@ -1,4 +1,4 @@
-"""A channel fit's step responses and dead times, with the errors that it leaves in them."""
+"""A channel fit's step responses, with the errors that it leaves in them."""
 
 from collections.abc import Callable
 

@@ -42,6 +42,7 @@ class MadeUp:
     @classmethod
     def by(cls, simple: LearnedDynamics, real: list[Scaled], seed: int) -> "MadeUp":
         narx, rng = simple.narx, np.random.default_rng(seed)
+        # The blocks alone: of a hybrid model, a network learns only the physics' error.
         system = replace(simple.system, equations=narx.equations, theta=narx.theta)
         y, v = map(np.vstack, zip(*thinned(real, STARTING_ROWS), strict=True))
         states = filtered(system, Track.of(y, v, narx.depth, lead=False)).states

@@ -13,6 +13,7 @@ from scipy.signal import fftconvolve
 
 from ...core.types import Array, Indices, Mask
 from ...data.window import held
+from ..linear_algebra import root_of
 from ..records import FOLDS, Scaled, fold_rows, reading_intervals
 
 DECAYS = (0.5, 0.8, 0.93, 0.98)
@@ -96,7 +97,7 @@ def _root(decay: float, ages: int, terms: int, interval: int) -> Array:
     """Of the prior covariance. A laboratory's past readings lie whole intervals back."""
     reached = np.arange(min(interval, ages) - 1, ages, interval)
     reached = reached[: 1 + int(MEMORY / (1 - decay))]
-    values, vectors = np.linalg.eigh(decay ** np.maximum.outer(*[np.arange(len(reached))] * 2))
+    covariance = decay ** np.maximum.outer(*[np.arange(len(reached))] * 2)
     root = np.zeros((ages, min(terms, len(reached))))
-    root[reached] = (vectors * np.sqrt(values.clip(0)))[:, ::-1][:, :terms]
+    root[reached] = root_of(covariance)[:, ::-1][:, :terms]
     return root
